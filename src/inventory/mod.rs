@@ -18,6 +18,7 @@ use std::time::Duration;
 
 pub use cluster::ClusterState;
 use entry::{Entry, Freshness};
+use hashbrown::{HashMap, HashSet};
 pub use machines::{Lookup, Machine};
 pub use reader::{Observed, Reader};
 pub use reads::{Answer, Fetch, Read};
@@ -51,9 +52,9 @@ pub struct Inventory {
     pool_writes: BTreeMap<ResourceId, u64>,
     setbacks: Setbacks,
     /// Services first seen without the finalizer, so that nothing in Azure can be named after them.
-    newcomers: BTreeSet<Base>,
+    newcomers: HashSet<Base>,
     /// Addresses that each Service had, for as long as Azure or its status still mentions them.
-    past_addresses: BTreeMap<Base, BTreeSet<IpAddr>>,
+    past_addresses: HashMap<Base, BTreeSet<IpAddr>>,
     addresses_listed_at: Duration,
     /// Orders reads and writes.
     tick: u64,

@@ -6,9 +6,11 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use hashbrown::HashMap;
+
 use super::{Attempt, Entry, Freshness, Inventory, Read, Setback};
 use crate::model::resource::{Resource, State, View};
-use crate::model::{ArmError, Base, Collection, Kind, ResourceId};
+use crate::model::{ArmError, Base, Collection, ErrorClass, Kind, ResourceId};
 
 #[derive(Debug)]
 pub enum Observed<'a, T> {
@@ -34,6 +36,8 @@ impl<'a, T> Observed<'a, T> {
 
 pub struct Reader<'a> {
     inventory: &'a Inventory,
+    /// A plan looks each resource up several times, and IDs differ only near their ends.
+    resources: HashMap<&'a ResourceId, &'a ResourceEntry>,
     wanted: RefCell<BTreeSet<Read>>,
 }
 
@@ -41,7 +45,7 @@ type ResourceEntry = Entry<Option<Arc<Resource>>>;
 
 impl<'a> Reader<'a> {
     pub fn new(inventory: &'a Inventory) -> Self {
-        Self { inventory, wanted: RefCell::default() }
+        Self { inventory, resources: inventory.resources.iter().collect(), wanted: RefCell::default() }
     }
 
     pub fn take_wanted(&self) -> BTreeSet<Read> {
@@ -53,7 +57,7 @@ impl<'a> Reader<'a> {
     }
 
     fn entry(&self, id: &ResourceId) -> Option<&'a ResourceEntry> {
-        self.inventory.resources.get(id)
+        self.resources.get(id).copied()
     }
 
     /// The last that was seen of a resource. Good for looking things up, never for a write.
@@ -119,6 +123,16 @@ impl<'a> Reader<'a> {
     /// Why a resource cannot be read, once a user should hear of it.
     pub fn read_failure(&self, id: &ResourceId) -> Option<&'a ArmError> {
         self.entry(id)?.lasting_failure()
+    }
+
+    /// Whether the identity lacks the right to read a resource.
+    pub fn may_not_read(&self, id: &ResourceId) -> bool {
+        is_denial(self.read_failure(id))
+    }
+
+    /// Whether the identity lacks the right to read a list. Asking has it read.
+    pub fn may_not_list(&self, collection: &Collection) -> bool {
+        self.listed(collection).is_err_and(is_denial)
     }
 
     /// Whether a list has been read since it was last doubted. The error is there once a user should hear of it.
@@ -196,6 +210,10 @@ impl<'a> Reader<'a> {
     pub fn past_addresses(&self, base: Base) -> impl Iterator<Item = IpAddr> + use<'a> {
         self.inventory.past_addresses.get(&base).into_iter().flatten().copied()
     }
+}
+
+fn is_denial(error: Option<&ArmError>) -> bool {
+    error.is_some_and(|error| error.class() == ErrorClass::Denied)
 }
 
 fn view<T: View>(entry: &ResourceEntry) -> Observed<'_, T> {

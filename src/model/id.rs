@@ -230,6 +230,10 @@ impl ResourceId {
         ResourceGroup(Path::new(self.path.first_segments(4)))
     }
 
+    pub(crate) fn is_in(&self, group: &ResourceGroup) -> bool {
+        self.folded().strip_prefix(group.0.folded()).is_some_and(|rest| rest.starts_with('/'))
+    }
+
     /// `name` must have been validated: it becomes part of a URL.
     pub(crate) fn child(&self, collection: &str, name: &str) -> Self {
         Self::trusted(&format!("{self}/{collection}/{name}"))

@@ -19,7 +19,8 @@ pub mod tag {
     pub const RETAINED_FOR: &str = "azlb-retained-for";
     /// On a public IP that is not named after its last user: the base of that user, whose finalizer waits for it.
     pub const RELEASED_BY: &str = "azlb-released-by";
-    /// On a load balancer, followed by a base: frontends under other names that this Service has yet to remove.
+    /// On a load balancer, followed by a base: frontends and public IPs under other names that this Service has yet to
+    /// remove.
     pub const LEAVING: &str = "azlb-leaving-";
     /// On a load balancer whose members azlb drains, so that it can undo that when draining is turned off.
     pub const DRAINING: &str = "azlb-draining";
@@ -35,6 +36,8 @@ pub struct Owner {
     cluster: String,
     class: Option<Class>,
     prefix: String,
+    /// The name of a public IP for a base of zeros, which shows where names are cut.
+    blank_public_ip: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,7 +51,8 @@ impl Owner {
     pub fn new(cluster: &str, class: Option<&str>) -> Self {
         let class = class.map(|name| Class { name: name.to_owned(), slug: slug(name) });
         let prefix = class.as_ref().map_or_else(|| cluster.to_owned(), |class| format!("{cluster}-{}", class.slug));
-        Self { cluster: cluster.to_owned(), class, prefix }
+        let owner = Self { cluster: cluster.to_owned(), class, prefix, blank_public_ip: String::new() };
+        Self { blank_public_ip: owner.public_ip(Base::from_uid(""), None, false), ..owner }
     }
 
     pub fn cluster(&self) -> &str {
@@ -127,8 +131,7 @@ impl Owner {
 
     /// If this owner generated the name of a public IP: the base in it, or as much of the base as fitted.
     pub fn public_ip_stem<'a>(&self, name: &'a str) -> Option<&'a str> {
-        let blank = self.public_ip(Base::from_uid(""), None, false);
-        let (prefix, room) = blank.rsplit_once('-').map(|(prefix, base)| (prefix, base.len()))?;
+        let (prefix, room) = self.blank_public_ip.rsplit_once('-').map(|(prefix, base)| (prefix, base.len()))?;
         let rest = name
             .get(..prefix.len())
             .filter(|start| start.eq_ignore_ascii_case(prefix))

@@ -42,19 +42,20 @@ impl Tags {
     }
 
     /// The entries of a comma-separated value.
-    pub fn list(&self, key: &str) -> impl Iterator<Item = &str> {
+    pub fn list(&self, key: &str) -> impl Iterator<Item = &str> + use<'_> {
         self.get(key).unwrap_or_default().split(',').map(str::trim).filter(|entry| !entry.is_empty())
+    }
+
+    /// As many entries as fit a comma-separated value.
+    pub fn fitting<'a>(entries: impl IntoIterator<Item = &'a str>) -> Vec<&'a str> {
+        let mut room = Self::LONGEST_VALUE + ",".len();
+        let fits = |entry: &&str| room.checked_sub(entry.len() + ",".len()).map(|rest| room = rest).is_some();
+        entries.into_iter().filter(fits).collect()
     }
 
     /// Sets a comma-separated value to as many entries as fit. Without entries, the tag goes.
     pub fn set_list<'a>(&mut self, key: &str, entries: impl IntoIterator<Item = &'a str>) {
-        let mut value = String::new();
-        for entry in entries {
-            let separator = if value.is_empty() { "" } else { "," };
-            if value.len() + separator.len() + entry.len() <= Self::LONGEST_VALUE {
-                value.extend([separator, entry]);
-            }
-        }
+        let value = Self::fitting(entries).join(",");
         if value.is_empty() { self.remove(key) } else { self.set(key, &value) }
     }
 }

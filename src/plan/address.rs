@@ -2,7 +2,7 @@
 
 use super::case::{Case, Halt, Site};
 use super::provenance;
-use super::survey::Survey;
+use super::survey::{Survey, released_by};
 use crate::intent::{Intent, PublicOptions};
 use crate::model::resource::PublicIp;
 use crate::model::{Family, Kind, Problem, ResourceGroup, ResourceId, tag};
@@ -23,7 +23,7 @@ pub fn resolve<'a>(
     } else if let Some(address) = service.selection.addresses.get(&family).filter(|_| prefix.is_none()) {
         let found = survey.public_ip_by_address.get(address).copied();
         let is_in_reach =
-            |ip: &&PublicIp| ip.meta.id.group() == group || survey.frontend_by_public_ip.contains_key(&ip.meta.id);
+            |ip: &&PublicIp| ip.meta.id.is_in(&group) || survey.frontend_by_public_ip.contains_key(&ip.meta.id);
         match found.filter(is_in_reach) {
             Some(ip) => ip,
             None => {
@@ -83,7 +83,7 @@ fn earlier<'a>(
     let mut own: Vec<&PublicIp> =
         published.chain(held).chain(survey.public_ips_of(service.base).iter().copied()).filter(fits).collect();
     let is_group_confirmed = *group == survey.settings.balancer_group && !case.holdings.is_empty();
-    if let Some(ip) = own.iter().find(|ip| case.publishes(ip.address) && ip.meta.id.group() != *group)
+    if let Some(ip) = own.iter().find(|ip| case.publishes(ip.address) && !ip.meta.id.is_in(group))
         && service.selection.public_ip_group.is_none()
         && !is_group_confirmed
     {
@@ -95,9 +95,9 @@ fn earlier<'a>(
             group.name()
         )));
     }
-    own.retain(|ip| ip.meta.id.group() == *group);
+    own.retain(|ip| ip.meta.id.is_in(group));
     let mut tagged: Vec<&PublicIp> = survey.public_ips_listing(service).iter().copied().filter(fits).collect();
-    tagged.retain(|ip| ip.meta.id.group() == *group);
+    tagged.retain(|ip| ip.meta.id.is_in(group));
     tagged.sort_by_key(|ip| !survey.frontend_by_public_ip.contains_key(&ip.meta.id));
     if own.is_empty() {
         survey.require_list(&group.collection(Kind::PublicIp))?;
@@ -139,7 +139,10 @@ pub fn is_contested<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> 
     let is_rival = |other: &&PublicIp| {
         other.meta.id != ip.meta.id && other.meta.id.group() == ip.meta.id.group() && other.family == ip.family
     };
-    is_adopted(ip) && survey.public_ips_listing(case.service).iter().copied().filter(is_rival).any(is_adopted)
+    // The mark is set once the choice between them has been made.
+    released_by(ip) != Some(case.service.base)
+        && is_adopted(ip)
+        && survey.public_ips_listing(case.service).iter().copied().filter(is_rival).any(is_adopted)
 }
 
 /// The name for a new public IP, and the public IP itself if a lagging list hid it.

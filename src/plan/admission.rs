@@ -1,9 +1,9 @@
 //! Whether a Service fits: its ports on its frontends, and its rules within Azure's limits.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use azure_mgmt_network::package_2024_03::models::TransportProtocol;
+use hashbrown::{HashMap, HashSet};
 
 use super::case::{Case, Front, Halt, Site, Target};
 use super::rule;
@@ -27,9 +27,9 @@ pub struct Ledger<'a> {
     usage: Vec<Usage>,
     /// Across both load balancers, since a NIC is behind both.
     rules_per_nic: usize,
-    new_frontends: BTreeSet<(usize, String)>,
+    new_frontends: HashSet<(usize, String)>,
     /// The rules of admitted Services, by load balancer and frontend name.
-    promised: BTreeMap<(usize, String), Vec<(&'a ServiceKey, &'a Rule)>>,
+    promised: HashMap<(usize, String), Vec<(&'a ServiceKey, &'a Rule)>>,
 }
 
 #[derive(Clone, Copy)]
@@ -43,7 +43,7 @@ struct Usage {
 impl<'a> Ledger<'a> {
     pub fn new(survey: &Survey) -> Self {
         let usage = |balancer: &Balancer| Usage {
-            frontends: balancer.frontends.len(),
+            frontends: balancer.frontends().len(),
             rules: balancer.rules().len() + balancer.other_rules().iter().filter(|rule| rule.ports.is_some()).count(),
             pairs: pairs(balancer, balancer.rules().iter()),
         };
@@ -56,8 +56,8 @@ impl<'a> Ledger<'a> {
         Self {
             usage: survey.balancers.iter().map(usage).collect(),
             rules_per_nic: survey.balancers.iter().map(on_cluster_pools).sum(),
-            new_frontends: BTreeSet::new(),
-            promised: BTreeMap::new(),
+            new_frontends: HashSet::new(),
+            promised: HashMap::new(),
         }
     }
 

@@ -1,22 +1,21 @@
 //! Turns a draft into the one write that a load balancer can take now.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use serde::Deserialize;
+use indexmap::IndexSet;
 use serde_json::json;
 
-use super::case::{Case, leaving_tag};
-use super::delta::{Edit, Part};
-use super::draft::Draft;
+use super::assembly::{Assembly, assemble, properties};
+use super::case::Case;
+use super::delta::Part;
+use super::draft::{self, Draft};
 use super::pool::PoolPlan;
 use super::security::Clearance;
-use super::survey::{Balancer, Survey};
+use super::survey::Survey;
 use super::vacate::Vacancy;
 use super::write::{Action, Change, Verb, Write};
-use super::{drain, pool_write, tags};
+use super::{pool_write, tags, trail};
 use crate::inventory::Observed;
-use crate::model::resource::{Children, LoadBalancer, State};
-use crate::model::{Base, Document, RawObject, SHARED_PROBE, Tags, tag};
+use crate::model::resource::{LoadBalancer, State};
+use crate::model::{Base, Document, RawObject, Tags, tag};
 
 pub fn write(
     survey: &Survey,
@@ -52,18 +51,19 @@ pub fn write(
 
 fn own_write(survey: &Survey, cases: &[Case], draft: &Draft, vacancy: Vacancy, pools: &[PoolPlan]) -> Option<Write> {
     let balancer = &survey.balancers[draft.balancer];
-    let (children, edits) = assemble(balancer, draft);
+    let assembly = assemble(balancer, draft);
+    let Assembly { children, edits, .. } = &assembly;
     let mut changes: Vec<Change> = edits.iter().map(|edit| edit.change.clone()).collect();
     let old_tags = balancer.doc.map(|doc| doc.meta.tags.clone()).unwrap_or_default();
     let was_refused = survey.azure.setback(&balancer.id).is_some_and(|it| it.was_deletion && it.is_worth_telling());
     let action = match vacancy {
         Vacancy::Emptying if draft.retires => return None,
-        Vacancy::Vacant if draft.retires && (edits.is_empty() || !was_refused) => {
+        Vacancy::Vacant if draft.retires && (draft.deltas.is_empty() || !was_refused) => {
             changes.push(Change::new(Verb::Remove, "the load balancer itself", "nothing is left on it"));
             Action::Delete
         }
         _ => {
-            let tags = wanted_tags(survey, cases, draft, pools, &edits, &old_tags);
+            let tags = wanted_tags(survey, cases, draft, pools, &assembly, &old_tags);
             if tags != old_tags {
                 let why = if draft.is_emptied {
                     "it is empty, and is deleted once no scale set holds it"
@@ -74,7 +74,7 @@ fn own_write(survey: &Survey, cases: &[Case], draft: &Draft, vacancy: Vacancy, p
             }
             changes.extend(balancer.is_failed().then(Change::repair));
             Action::Put(match balancer.doc {
-                Some(doc) => doc.body(&tags, &children),
+                Some(doc) => doc.body(&tags, children),
                 None => {
                     let mut outer = tags::new_resource(survey.settings);
                     outer["sku"] = json!({"name": "Standard"});
@@ -90,9 +90,8 @@ fn own_write(survey: &Survey, cases: &[Case], draft: &Draft, vacancy: Vacancy, p
         .caused_by(draft.deltas.keys().map(|number| &cases[*number]));
     write.attempt.stirs_machines = edits.iter().any(|edit| edit.part == Part::Pool && edit.document.is_some());
     for edit in edits.iter().filter(|edit| edit.part == Part::Frontend) {
-        let old =
-            balancer.frontends.get(edit.name.to_lowercase().as_str()).and_then(|frontend| frontend.public_ip.clone());
-        let new = edit.document.as_ref().and_then(|it| reference(it, "publicIPAddress")?.parse().ok());
+        let old = balancer.frontend(&edit.name).and_then(|frontend| frontend.public_ip.clone());
+        let new = edit.document.as_ref().and_then(|it| properties(it)["publicIPAddress"]["id"].as_str()?.parse().ok());
         write.attempt.touches.extend(old.into_iter().chain(new));
     }
     Some(write)
@@ -103,32 +102,31 @@ fn wanted_tags(
     cases: &[Case],
     draft: &Draft,
     pools: &[PoolPlan],
-    edits: &[&Edit],
+    Assembly { edits, used, .. }: &Assembly,
     old: &Tags,
 ) -> Tags {
-    let mut tags = old.clone();
-    tags::apply_shared(survey.settings, &mut tags);
-    drain::mark(survey, &survey.balancers[draft.balancer], &mut tags);
+    let mut tags = draft::upkept_tags(survey, &survey.balancers[draft.balancer]);
     for (number, note) in draft.deltas.iter().filter_map(|(number, delta)| Some((number, delta.note.as_ref()?))) {
-        let key = leaving_tag(cases[*number].service.base);
-        if tags.get(&key).is_some() || tags.iter().count() < Tags::MOST {
+        let key = trail::key(cases[*number].service.base);
+        if tags.get(&key).is_some() || trail::has_room(&tags) {
             tags.set_list(&key, note.iter().map(String::as_str));
         }
     }
     let is_preconfigured = survey.balancers[draft.balancer].is_preconfigured(survey.settings);
-    let is_unused = |name: &String| {
-        let rules = edits.iter().filter(|edit| edit.part == Part::Rule).filter_map(|edit| edit.document.as_ref());
-        let suffix = format!("/{name}");
-        Base::leading(name).is_none()
-            && !rules.filter_map(|rule| reference(rule, "backendAddressPool")).any(|id| id.ends_with(&suffix))
-    };
     let created = edits.iter().filter(|edit| edit.part == Part::Pool && edit.document.is_some()).map(|edit| &edit.name);
-    let ambiguous =
-        created.filter(|name| if survey.is_cluster_pool(name) { is_preconfigured } else { is_unused(name) });
-    tags.set_list(
-        tag::FILLING,
-        still_filling(survey, draft, pools, old).into_iter().chain(ambiguous.map(String::as_str)),
-    );
+    let operators = created.filter(|name| is_preconfigured && survey.is_cluster_pool(name));
+    // Without a rule, nothing else shows whose a pool is that is named after a namespace and a Service.
+    let targets =
+        draft.deltas.keys().filter_map(|number| cases[*number].target()).filter(|it| it.balancer == draft.balancer);
+    let wanted = targets.flat_map(|it| &it.fronts).flat_map(|front| front.next_pool.iter().chain([&front.pool]));
+    let unused = wanted.filter(|name| {
+        !survey.is_cluster_pool(name)
+            && Base::leading(name).is_none()
+            && !used.contains(&(Part::Pool, name.to_lowercase()))
+    });
+    let filling =
+        still_filling(survey, draft, pools, old).into_iter().chain(operators.chain(unused).map(String::as_str));
+    tags.set_list(tag::FILLING, filling.collect::<IndexSet<_>>());
     if draft.is_emptied {
         tags.set(tag::RETIRED, "true")
     } else if !edits.is_empty() {
@@ -145,72 +143,8 @@ fn still_filling<'t>(survey: &Survey, draft: &Draft, pools: &[PoolPlan], tags: &
         };
         match pools.iter().find(|pool| pool.balancer == draft.balancer && pool.name.eq_ignore_ascii_case(name)) {
             Some(pool) if pool.is_cluster_pool => pool.is_growing || observed.size() == 0,
-            _ => !balancer.rules().iter().any(|rule| rule.pools.contains(&observed.key)),
+            _ => balancer.rules_into(observed).is_empty(),
         }
     };
     tags.list(tag::FILLING).filter(is_unfinished).collect()
-}
-
-/// The ID in one of a part's references.
-fn reference(part: &Document, field: &str) -> Option<String> {
-    #[derive(Deserialize)]
-    struct Shape {
-        properties: serde_json::Value,
-    }
-    part.parse::<Shape>().ok()?.properties[field]["id"].as_str().map(str::to_owned)
-}
-
-/// The parts after the draft's edits, and the edits that took effect. A part that is still referred to stays.
-fn assemble<'d>(balancer: &Balancer, draft: &'d Draft) -> (Children, Vec<&'d Edit>) {
-    let mut edits = BTreeMap::<(Part, String), &Edit>::new();
-    for edit in draft.deltas.values().flat_map(|delta| &delta.edits) {
-        let chosen = edits.entry((edit.part, edit.name.to_lowercase())).or_insert(edit);
-        if chosen.document.is_none() && edit.document.is_some() {
-            *chosen = edit;
-        }
-    }
-    let mut used = BTreeSet::<(Part, String)>::new();
-    for rule in balancer.rules().iter().filter(|rule| !edits.contains_key(&(Part::Rule, rule.key.clone()))) {
-        used.insert((Part::Frontend, rule.frontend.clone()));
-        used.extend(
-            rule.pools
-                .iter()
-                .map(|key| (Part::Pool, key.clone()))
-                .chain(rule.probe.clone().map(|key| (Part::Probe, key))),
-        );
-    }
-    for document in edits.values().filter(|edit| edit.part == Part::Rule).filter_map(|edit| edit.document.as_ref()) {
-        for (part, field) in
-            [(Part::Frontend, "frontendIPConfiguration"), (Part::Pool, "backendAddressPool"), (Part::Probe, "probe")]
-        {
-            used.extend(
-                reference(document, field).and_then(|id| id.rsplit('/').next().map(|name| (part, name.to_lowercase()))),
-            );
-        }
-    }
-    edits.retain(|key, edit| edit.document.is_some() || !used.contains(key));
-    let drops_shared_probe =
-        edits.keys().any(|(part, _)| *part == Part::Rule) && !used.contains(&(Part::Probe, SHARED_PROBE.to_owned()));
-
-    let apply = |part: Part, observed: Vec<(&String, &Document)>| {
-        let mut changed: BTreeMap<&String, _> =
-            edits.iter().filter(|(key, _)| key.0 == part).map(|(key, edit)| (&key.1, &edit.document)).collect();
-        let old = observed.into_iter().filter_map(|(key, raw)| changed.remove(key).map_or(Some(raw), Option::as_ref));
-        let mut documents: Vec<Document> = old.cloned().collect();
-        documents.extend(changed.into_values().flatten().cloned());
-        documents
-    };
-    let doc = balancer.doc;
-    let probes =
-        doc.iter().flat_map(|doc| &doc.probes).filter(|probe| !(drops_shared_probe && probe.key == SHARED_PROBE));
-    let children = Children {
-        frontends: apply(
-            Part::Frontend,
-            doc.iter().flat_map(|doc| &doc.frontends).map(|it| (&it.key, &it.raw)).collect(),
-        ),
-        pools: apply(Part::Pool, doc.iter().flat_map(|doc| &doc.pools).map(|it| (&it.key, &it.raw)).collect()),
-        rules: apply(Part::Rule, balancer.rules().iter().map(|it| (&it.key, &it.raw)).collect()),
-        probes: apply(Part::Probe, probes.map(|it| (&it.key, &it.raw)).collect()),
-    };
-    (children, edits.into_values().collect())
 }

@@ -4,18 +4,17 @@ use std::collections::BTreeSet;
 
 use serde_json::json;
 
-use super::case::{Case, Front, Halt, Holding, Site, Stage, Target, leaving_tag};
-use super::departure::Departures;
+use super::case::{Case, Front, Halt, Holding, Site, Stage, Target};
+use super::departure::Exits;
 use super::rule::{self, Placed};
-use super::security::Clearance;
 use super::survey::{Balancer, Survey};
 use super::write::{Change, Impact, Verb};
-use super::{frontend, pool, tags};
+use super::{frontend, pool, tags, trail};
 use crate::intent::Rule;
-use crate::model::resource::BalancingRule;
+use crate::model::resource::{BalancingRule, PublicIp};
 use crate::model::{Base, Document, Family, Tags};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Part {
     Frontend,
     Pool,
@@ -45,18 +44,11 @@ impl Delta {
     }
 }
 
-pub fn between<'a>(
-    survey: &Survey<'a>,
-    index: usize,
-    number: usize,
-    case: &Case<'a>,
-    departures: &Departures,
-    clearance: &Clearance,
-) -> Delta {
+pub fn between<'a>(survey: &Survey<'a>, index: usize, number: usize, case: &Case<'a>, exits: &Exits) -> Delta {
     let delta = Delta { edits: Vec::new(), stage: Stage::Finishing, note: None, halt: None };
     let mut builder = Builder { survey, index, balancer: &survey.balancers[index], case, delta };
     let is_unread =
-        |it: &Holding| departures.get(&(index, it.place.frontend.key.as_str())).is_some_and(|it| it.is_unread);
+        |it: &Holding| exits.departures.get(&(index, it.place.frontend.key.as_str())).is_some_and(|it| it.is_unread);
     if case.is_released() && case.holdings.iter().any(is_unread) {
         return builder.delta;
     }
@@ -64,7 +56,8 @@ pub fn between<'a>(
     let kept = builder.drop_rules(applied);
     builder.drop_probes(applied, &kept);
     builder.drop_pools(applied, &kept);
-    builder.leave_frontends(number, departures, clearance, &kept);
+    let frontends = builder.leave_frontends(number, exits, &kept);
+    builder.note(frontends, exits);
     builder.delta
 }
 
@@ -150,7 +143,7 @@ impl<'a> Builder<'_, 'a> {
             self.push(Part::Rule, &rule.name, Some(placed.document(balancer, observed)), change);
         }
         let Some(probe) = &rule.probe else { return };
-        let observed = balancer.probes.get(probe.name.to_lowercase().as_str()).copied();
+        let observed = balancer.probe(&probe.name);
         if !observed.is_some_and(|observed| rule::is_probe_met_by(probe, observed)) {
             let verb = if observed.is_some() { Verb::Update } else { Verb::Add };
             let change = Change::new(verb, format!("probe {}", probe.name), rule::describe_probe(probe));
@@ -196,11 +189,8 @@ impl<'a> Builder<'_, 'a> {
         for old in applied.into_iter().flat_map(|target| target.inherited_rules(self.survey)) {
             let why = "left by an earlier Service on its address";
             self.push(Part::Rule, &old.name, None, Change::new(Verb::Remove, format!("rule {}", old.name), why));
-            let probe = old
-                .probe
-                .as_deref()
-                .and_then(|key| self.balancer.probes.get(key))
-                .filter(|probe| probe.base == old.base);
+            let probe =
+                old.probe.as_deref().and_then(|key| self.balancer.probe(key)).filter(|probe| probe.base == old.base);
             if let Some(probe) = probe {
                 self.push(
                     Part::Probe,
@@ -216,24 +206,20 @@ impl<'a> Builder<'_, 'a> {
         kept
     }
 
-    fn is_used_by_others(&self, uses: impl Fn(&BalancingRule) -> bool) -> bool {
-        self.balancer.rules().iter().any(|rule| rule.base != Some(self.case.service.base) && uses(rule))
-    }
-
     fn drop_probes(&mut self, applied: Option<&Target>, kept: &[&BalancingRule]) {
         let wanted = applied.into_iter().flat_map(|target| &target.intent.rules).filter_map(|rule| rule.probe.as_ref());
         let mut needed: BTreeSet<String> = wanted.map(|probe| probe.name.to_lowercase()).collect();
         needed.extend(kept.iter().filter_map(|rule| rule.probe.clone()));
         for probe in self.balancer.probes_of(self.case.service.base).iter().filter(|probe| !needed.contains(&probe.key))
         {
-            if !self.is_used_by_others(|rule| rule.probe.as_ref() == Some(&probe.key)) {
+            if self.balancer.rules_probed_by(probe).iter().all(|rule| rule.base == probe.base) {
                 let change = Change::new(Verb::Remove, format!("probe {}", probe.name), self.case.reason_to_leave());
                 self.push(Part::Probe, &probe.name, None, change);
             }
         }
     }
 
-    fn drop_pools(&mut self, applied: Option<&Target>, kept: &[&BalancingRule]) {
+    fn drop_pools(&mut self, applied: Option<&Target<'a>>, kept: &[&BalancingRule]) {
         let (balancer, service, owner) = (self.balancer, self.case.service, self.survey.owner);
         if balancer.pools.keys().all(|key| self.survey.is_cluster_pool(key)) {
             return;
@@ -257,9 +243,7 @@ impl<'a> Builder<'_, 'a> {
                     || !pool.machines.is_empty()
                     || kept.iter().any(|rule| rule.pools.contains(&pool.key))
                     || balancer.foreign_rule_on(pool).is_some()
-                    || self.is_used_by_others(|rule| {
-                        rule.pools.contains(&pool.key) && !own_rules.iter().any(|own| own.key == rule.key)
-                    });
+                    || balancer.rules_into(pool).iter().any(|rule| own_rules.iter().all(|own| own.key != rule.key));
                 if !is_needed {
                     let change = Change::new(Verb::Remove, format!("pool {}", pool.name), self.case.reason_to_leave());
                     self.push(Part::Pool, &pool.name, None, change);
@@ -268,17 +252,13 @@ impl<'a> Builder<'_, 'a> {
         }
     }
 
-    fn leave_frontends(
-        &mut self,
-        number: usize,
-        departures: &Departures,
-        clearance: &Clearance,
-        kept: &[&BalancingRule],
-    ) {
+    /// Returns those that have to be noted.
+    fn leave_frontends(&mut self, number: usize, exits: &Exits, kept: &[&BalancingRule]) -> Vec<String> {
         let (case, index, mut note) = (self.case, self.index, Vec::new());
         for holding in case.holdings.iter().filter(|holding| holding.place.balancer == index) {
             let frontend = holding.place.frontend;
-            let departure = departures.get(&(index, frontend.key.as_str())).filter(|it| it.leavers.contains(&number));
+            let departure =
+                exits.departures.get(&(index, frontend.key.as_str())).filter(|it| it.leavers.contains(&number));
             let Some(departure) = departure else { continue };
             if departure.goes() && departure.is_clear && kept.iter().all(|rule| rule.frontend != frontend.key) {
                 let impact =
@@ -293,15 +273,36 @@ impl<'a> Builder<'_, 'a> {
             let is_findable = frontend.base == Some(case.service.base)
                 || !holding.firm
                 || case.is_released() && case.publishes(holding.address);
-            if !is_findable && (departure.falls_to(number) || !clearance.is_clear(self.survey, case, holding.address)) {
+            if !is_findable
+                && (departure.falls_to(number) || !exits.clearance.is_clear(self.survey, case, holding.address))
+            {
                 note.push(frontend.key.clone());
             }
         }
-        let Some(doc) = self.balancer.doc else { return };
-        let has_room = doc.meta.tags.iter().count() < Tags::MOST;
-        let old: Vec<&str> = doc.meta.tags.list(&leaving_tag(case.service.base)).collect();
-        if old != note && (!old.is_empty() || has_room && !self.delta.edits.is_empty()) {
-            self.delta.note = Some(note);
+        note
+    }
+
+    fn note(&mut self, mut entries: Vec<String>, exits: &Exits) {
+        let (survey, case, Some(doc)) = (self.survey, self.case, self.balancer.doc) else { return };
+        let old = self.balancer.note_of(case.service.base);
+        if old.is_empty() && (self.delta.edits.is_empty() || !trail::has_room(&doc.meta.tags)) {
+            return;
+        }
+        let is_replaced = |ip: &PublicIp, target: &Target| {
+            case.publishes(ip.address)
+                && survey.owns(ip)
+                && target.fronts.iter().all(|it| it.public_ip() != Some(&ip.meta.id))
+        };
+        let may_go =
+            |ip: &&PublicIp| exits.doomed.contains(&ip.meta.id) || case.target().is_some_and(|it| is_replaced(ip, it));
+        let held = case.holdings.iter().filter(|it| it.place.balancer == self.index).filter_map(|it| it.public_ip);
+        let noted = trail::public_ips(survey, self.balancer, case.service.base)
+            .filter_map(|id| survey.azure.known(&id).present());
+        let ips = held.chain(noted).filter(may_go).filter_map(|ip| trail::entry_for(survey, case.service, ip));
+        entries.extend(ips.collect::<BTreeSet<_>>());
+        let entries = Tags::fitting(entries.iter().map(String::as_str));
+        if entries != old {
+            self.delta.note = Some(entries.into_iter().map(str::to_owned).collect());
         }
     }
 }

@@ -2,7 +2,8 @@
 //!
 //! A frontend is often the last evidence that an address is ours, so it outlasts the security rules for that address.
 
-use std::collections::{BTreeMap, BTreeSet};
+use hashbrown::HashSet;
+use indexmap::IndexMap;
 
 use super::case::{Case, Course, Holding, Stage};
 use super::security::Clearance;
@@ -34,14 +35,22 @@ impl Departure<'_> {
 }
 
 /// By load balancer and frontend key.
-pub type Departures<'a> = BTreeMap<(usize, &'a str), Departure<'a>>;
+pub type Departures<'a> = IndexMap<(usize, &'a str), Departure<'a>>;
+
+/// How far Services have come with what they leave.
+pub struct Exits<'e, 'a> {
+    pub departures: Departures<'a>,
+    pub clearance: &'e Clearance,
+    /// The public IPs that will be deleted.
+    pub doomed: HashSet<ResourceId>,
+}
 
 pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Departures<'a> {
     let mut departures = Departures::new();
-    let mut needed = BTreeSet::new();
+    let mut needed = HashSet::new();
     for (index, case) in cases.iter().enumerate() {
         for holding in &case.holdings {
-            let (place, key) = (holding.place, (holding.place.balancer, holding.place.frontend.key.as_str()));
+            let (place, key) = (holding.place, holding.place.key());
             let lingers = match &case.course {
                 Course::Keep if !holding.firm => continue,
                 Course::Serve(target)
@@ -84,7 +93,7 @@ pub fn clear(
     cases: &mut [Case],
     departures: &mut Departures,
     clearance: &Clearance,
-    doomed: &BTreeSet<ResourceId>,
+    doomed: &HashSet<ResourceId>,
 ) {
     for departure in departures.values_mut().filter(|departure| departure.goes()) {
         let Holding { place, public_ip, address, .. } = departure.holding;

@@ -1,12 +1,12 @@
 //! Which frontend serves a Service, and what a new one is called and looks like.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use hashbrown::{HashMap, HashSet};
 use serde_json::json;
 
 use super::case::{Case, Front, Halt, Holding, Site, Target};
-use super::survey::Survey;
+use super::survey::{Groups, Survey};
 use super::{address, pool};
 use crate::intent::{Exposure, Intent};
 use crate::model::resource::{Frontend, Subnet};
@@ -81,26 +81,22 @@ fn is_named_for_a_subnet(frontend: &Frontend) -> bool {
 }
 
 /// Names the frontends and pools of each target, so that Services that share an address share its frontend.
-pub struct Names {
+pub struct Names<'a> {
     /// The Services that hold each frontend, by load balancer and key.
-    holders: BTreeMap<(usize, String), Vec<Base>>,
+    holders: Groups<(usize, &'a str), Base>,
     /// New frontends, by public IP or fixed address.
-    planned: BTreeMap<(usize, Result<ResourceId, IpAddr>), String>,
-    local_pools: BTreeSet<(usize, String)>,
+    planned: HashMap<(usize, Result<ResourceId, IpAddr>), String>,
+    local_pools: HashSet<(usize, String)>,
 }
 
-impl Names {
-    pub fn new(cases: &[Case]) -> Self {
-        let mut holders = BTreeMap::<_, Vec<Base>>::new();
-        for case in cases {
-            for place in case.holdings.iter().map(|holding| holding.place) {
-                holders.entry((place.balancer, place.frontend.key.clone())).or_default().push(case.service.base);
-            }
-        }
-        Self { holders, planned: BTreeMap::new(), local_pools: BTreeSet::new() }
+impl<'a> Names<'a> {
+    pub fn new(cases: &[Case<'a>]) -> Self {
+        let holders =
+            cases.iter().flat_map(|case| case.holdings.iter().map(|it| (it.place.key(), case.service.base))).collect();
+        Self { holders, planned: HashMap::new(), local_pools: HashSet::new() }
     }
 
-    pub fn assign<'a>(&mut self, survey: &Survey<'a>, case: &Case<'a>, target: &mut Target<'a>) {
+    pub fn assign(&mut self, survey: &Survey<'a>, case: &Case<'a>, target: &mut Target<'a>) {
         let (index, intent) = (target.balancer, target.intent);
         let mut taken = Vec::new();
         for front in &mut target.fronts {
@@ -122,7 +118,7 @@ impl Names {
         }
     }
 
-    fn name_new<'a>(
+    fn name_new(
         &self,
         survey: &Survey<'a>,
         case: &Case<'a>,
@@ -139,10 +135,8 @@ impl Names {
             .find(|it| it.place.balancer == index && it.place.frontend.key.eq_ignore_ascii_case(&usual));
         front.replaces =
             holder.filter(|it| self.can_be_replaced(survey, case, intent, it, front.family)).map(|it| it.place);
-        let is_free = |name: &String| {
-            let key = name.to_lowercase();
-            !survey.balancers[index].frontends.contains_key(key.as_str()) && !taken.contains(&key)
-        };
+        let is_free =
+            |name: &String| survey.balancers[index].frontend(name).is_none() && !taken.contains(&name.to_lowercase());
         let others = (2..).map(|number| format!("{}_{number}", &usual[..usual.floor_char_boundary(76)]));
         let mut names = std::iter::once(usual.clone()).chain(others);
         front.name = names.find(|name| front.replaces.is_some() || is_free(name)).unwrap_or(usual.clone());
@@ -150,9 +144,16 @@ impl Names {
 
     /// Whether a frontend can take another address in place. If not, the new one gets another name, and the old one
     /// leaves in its own time.
-    fn can_be_replaced(&self, survey: &Survey, case: &Case, intent: &Intent, old: &Holding, family: Family) -> bool {
+    fn can_be_replaced(
+        &self,
+        survey: &Survey,
+        case: &Case,
+        intent: &Intent,
+        old: &Holding<'a>,
+        family: Family,
+    ) -> bool {
         let (base, balancer, frontend) = (case.service.base, &survey.balancers[old.place.balancer], old.place.frontend);
-        let is_alone = self.holders.get(&(old.place.balancer, frontend.key.clone())).is_some_and(|all| all == &[base])
+        let is_alone = self.holders.of(&old.place.key()) == [base]
             && balancer.rules_on(frontend).iter().all(|rule| rule.base == Some(base))
             && balancer.other_rules().iter().all(|rule| !rule.frontends.contains(&frontend.key));
         let leaves_evidence = match old.public_ip {
@@ -178,11 +179,10 @@ impl Names {
         let is_anothers =
             |base: Option<Base>| base.is_none_or(|base| base != service.base && survey.live.contains_key(&base));
         let is_taken = balancer.pool(&local).is_some_and(|pool| {
-            let is_unused = !balancer.rules().iter().any(|rule| rule.pools.contains(&pool.key));
-            is_unused && !pool::is_being_filled(balancer, &pool.name)
+            balancer.rules_into(pool).is_empty() && !pool::is_being_filled(balancer, &pool.name)
                 || !pool.machines.is_empty()
                 || balancer.other_rules().iter().any(|rule| rule.pool.as_ref() == Some(&pool.key))
-                || balancer.rules().iter().any(|rule| rule.pools.contains(&pool.key) && is_anothers(rule.base))
+                || balancer.rules_into(pool).iter().any(|rule| is_anothers(rule.base))
         });
         let is_free = !is_taken && !survey.is_cluster_pool(&local) && self.local_pools.insert((index, local.clone()));
         if is_free { local } else { own() }

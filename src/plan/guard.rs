@@ -1,9 +1,9 @@
 //! The last look at each write. It reads the request itself, trusts none of the planner's reasoning, and refuses every
 //! removal that no Service accounts for.
 
-use std::collections::BTreeSet;
 use std::net::IpAddr;
 
+use hashbrown::HashSet;
 use serde::Deserialize;
 
 use super::case::{Case, Halt};
@@ -80,8 +80,7 @@ pub(super) fn check(survey: &Survey, write: &Write) -> Result<(), String> {
 /// A Service that still shows this address, and has not asked for this write.
 fn bystander<'a>(survey: &Survey<'a>, write: Option<&Write>, address: Option<IpAddr>) -> Option<&'a Service> {
     let is_cause = |service: &Service| write.is_some_and(|write| write.attempt.causes.contains_key(&service.base));
-    let shows = |service: &Service| address.is_some_and(|address| service.published.contains(&address));
-    survey.cluster.services.values().find(|it| (it.goal != Goal::Release || it.paused) && shows(it) && !is_cause(it))
+    survey.publishers(address).iter().copied().find(|it| (it.goal != Goal::Release || it.paused) && !is_cause(it))
 }
 
 fn check_release(survey: &Survey, write: &Write) -> Result<(), String> {
@@ -137,7 +136,7 @@ struct Named {
     name: String,
 }
 
-fn names(parts: &[Named]) -> BTreeSet<String> {
+fn names(parts: &[Named]) -> HashSet<String> {
     parts.iter().map(|part| part.name.to_lowercase()).collect()
 }
 

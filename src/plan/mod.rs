@@ -5,6 +5,7 @@
 
 mod address;
 mod admission;
+mod assembly;
 mod assignment;
 mod balancer;
 mod case;
@@ -30,6 +31,7 @@ mod rule;
 mod security;
 mod survey;
 mod tags;
+mod trail;
 mod vacate;
 mod verdict;
 mod write;
@@ -95,7 +97,8 @@ pub fn first_reads(settings: &Settings, inventory: &Inventory) -> BTreeSet<Read>
 /// Gives each Service its course: where it is to be served, or that it is released, or that it keeps what it has.
 fn decide<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>]) {
     let found: Vec<Result<(), Halt>> = cases.iter_mut().map(|case| case.find_holdings(survey)).collect();
-    let neighbours = provenance::check_neighbours(survey, cases);
+    let named: Vec<Result<(), Halt>> = cases.iter().map(|case| provenance::check_cluster_name(survey, case)).collect();
+    let neighbours = provenance::check_neighbours(survey, cases, &named);
     let mut places = placement::Places::new(survey);
     let mut ledger = admission::Ledger::new(survey);
     let mut names = frontend::Names::new(cases);
@@ -111,8 +114,10 @@ fn decide<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>]) {
         if service.paused {
             continue;
         }
+        let recognised = provenance::check_sku(survey, case).and(named[index].clone());
         let course = found[index].clone().and_then(|()| match service.intent() {
             Some(intent) => {
+                recognised?;
                 provenance::check_settings(survey, case)?;
                 neighbours.clone().or_else(|halt| if case.holdings.is_empty() { Err(halt) } else { Ok(()) })?;
                 let fronts = frontend::resolve(survey, case, intent)?;
@@ -127,7 +132,9 @@ fn decide<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>]) {
                 places.take(&target);
                 Ok(Course::Serve(target))
             }
-            None if service.goal == Goal::Release => provenance::check_release(survey, case).map(|()| Course::Release),
+            None if service.goal == Goal::Release => {
+                recognised.and_then(|()| provenance::check_release(survey, case)).map(|()| Course::Release)
+            }
             None => Ok(Course::Keep),
         });
         match course {
@@ -145,7 +152,7 @@ fn act<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>], room: usize, plan: &mut 
     let doomed = public_ip::plan(survey, cases, &departures, &clearance, &mut plan.writes);
     departure::clear(survey, cases, &mut departures, &clearance, &doomed);
     private_link::remove(survey, cases, &mut departures, &mut plan.writes);
-    let drafts = draft::draft_all(survey, cases, &departures, &clearance);
+    let drafts = draft::draft_all(survey, cases, &departure::Exits { departures, clearance: &clearance, doomed });
     pools.retain(|pool| !drafts[pool.balancer].retires);
     let mut machines = member_writes::MemberWrites::new(survey, &drafts);
     members::follow_nodes(survey, &mut pools, &clearance, &mut machines);

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use hashbrown::HashSet;
+
 use super::case::Case;
 use super::survey::{Survey, released_by};
 use crate::model::resource::{Frontend, PublicIp};
-use crate::model::{Base, Kind, ResourceId, tag};
+use crate::model::{Base, Kind, ResourceId, ServiceKey, tag};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Orphan {
@@ -28,7 +30,7 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
         .flat_map(|case| &case.holdings)
         .map(|holding| holding.place)
         .chain(fronts().filter_map(|front| front.place));
-    let held: BTreeSet<*const Frontend> = held.map(|place| std::ptr::from_ref(place.frontend)).collect();
+    let held: HashSet<*const Frontend> = held.map(|place| std::ptr::from_ref(place.frontend)).collect();
     let inherited: BTreeSet<Base> =
         cases.iter().filter_map(Case::target).flat_map(|it| it.predecessors.iter().copied()).collect();
     let has_vanished = |base: &Base| !survey.live.contains_key(base) && !inherited.contains(base);
@@ -69,16 +71,16 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
             .frontend_by_public_ip
             .get(&ip.meta.id)
             .is_some_and(|it| held.contains(&std::ptr::from_ref(it.frontend)));
-        let is_listed = |key: &str| survey.cluster.services.keys().any(|live| live.as_str() == key);
+        let is_listed = |key: &str| {
+            key.split_once('/').is_some_and(|(namespace, name)| {
+                survey.cluster.services.contains_key(&ServiceKey::new(namespace, name))
+            })
+        };
         !is_held
             && survey.foreign_user(ip).is_none()
             && released_by(ip).is_none_or(|base| has_vanished(&base))
             && !survey.owner.services_in(&ip.meta.tags).any(is_listed)
-            && !survey
-                .cluster
-                .services
-                .values()
-                .any(|it| survey.is_pinned_to(it, ip) || ip.address.is_some_and(|at| it.published.contains(&at)))
+            && survey.selectors(ip).next().is_none()
     };
     for ip in survey
         .public_ips

@@ -120,7 +120,7 @@ impl Places {
 fn current(survey: &Survey, case: &Case, fronts: &[Front]) -> Option<usize> {
     let base = case.service.base;
     let by_rules = || survey.balancers.iter().position(|balancer| !balancer.rules_of(base).is_empty());
-    let written = survey.unconfirmed.get(&base).map_or(&[][..], Vec::as_slice);
+    let written = survey.unconfirmed.of(&base);
     let by_write = || survey.balancers.iter().position(|balancer| written.contains(&&balancer.id));
     fronts.iter().find_map(|front| Some(front.place?.balancer)).or_else(by_write).or_else(by_rules)
 }

@@ -12,7 +12,7 @@ use super::{rule, tags};
 use crate::intent::{PrivateLink, Service};
 use crate::inventory::{Attempt, Observed};
 use crate::model::resource::{PrivateLinkService, State, Subnet};
-use crate::model::{Collection, Document, ErrorClass, Family, Kind, ResourceGroup, ResourceId, Tags};
+use crate::model::{Collection, Document, Family, Kind, ResourceGroup, ResourceId, Tags};
 
 const MOST_PER_BALANCER: usize = 8;
 
@@ -24,10 +24,7 @@ fn group_of(survey: &Survey, service: &Service) -> ResourceGroup {
 /// Where the identity may not list them, ARM still refuses to remove a frontend that has one.
 fn list(survey: &Survey, group: &ResourceGroup) -> Result<(), Halt> {
     let collection = group.collection(Kind::PrivateLink);
-    match survey.azure.listed(&collection) {
-        Err(Some(error)) if error.class() == ErrorClass::Denied => Ok(()),
-        listed => listed.map_err(|error| Halt::unlisted(&collection, error)),
-    }
+    if survey.azure.may_not_list(&collection) { Ok(()) } else { survey.require_list(&collection) }
 }
 
 fn all<'a>(survey: &Survey<'a>) -> Vec<&'a PrivateLinkService> {
@@ -52,8 +49,7 @@ pub fn remove(survey: &Survey, cases: &mut [Case], departures: &mut Departures, 
             (&survey.balancers[departure.holding.place.balancer], departure.holding.place.frontend);
         for index in &departure.leavers {
             let (base, case) = (cases[*index].service.base, &mut cases[*index]);
-            let is_being_made =
-                survey.unconfirmed.get(&base).is_some_and(|ids| ids.iter().any(|id| id.kind() == Kind::PrivateLink));
+            let is_being_made = survey.unconfirmed.of(&base).iter().any(|id| id.kind() == Kind::PrivateLink);
             let listed =
                 list(survey, &survey.settings.private_link_group).and(list(survey, &group_of(survey, case.service)));
             departure.is_clear &= listed.is_ok() && !is_being_made;

@@ -8,7 +8,7 @@ use super::case::{Case, Halt};
 use super::survey::Survey;
 use crate::inventory::Observed;
 use crate::model::resource::{LoadBalancer, PublicIp, SecurityGroup};
-use crate::model::{Base, Collection, ErrorClass, Family, Kind, Problem, ResourceId};
+use crate::model::{Base, Collection, Family, Kind, Problem, ResourceId};
 
 const LONGEST_LIST_LAG: Duration = Duration::from_secs(20 * 60);
 const SETTINGS: &str =
@@ -40,7 +40,7 @@ fn check_cluster_tag(survey: &Survey, ip: &PublicIp) -> Result<(), Halt> {
     }
 }
 
-fn check_sku(survey: &Survey, case: &Case) -> Result<(), Halt> {
+pub fn check_sku(survey: &Survey, case: &Case) -> Result<(), Halt> {
     case.holdings.iter().try_for_each(|holding| check_standard(survey.balancers[holding.place.balancer].doc))
 }
 
@@ -73,18 +73,17 @@ pub fn check_cluster_name(survey: &Survey, case: &Case) -> Result<(), Halt> {
     Ok(())
 }
 
-/// Whatever a new Service got under a wrong name would be out of reach once that is corrected.
-pub fn check_neighbours(survey: &Survey, cases: &[Case]) -> Result<(), Halt> {
-    let misnamed = cases.iter().find(|case| case.service.has_finalizer && check_cluster_name(survey, case).is_err());
-    misnamed.map_or(Ok(()), |case| {
+/// Whatever a new Service got under a wrong name would be out of reach once that is corrected. `named` holds each
+/// case's result of [`check_cluster_name`].
+pub fn check_neighbours(survey: &Survey, cases: &[Case], named: &[Result<(), Halt>]) -> Result<(), Halt> {
+    let misnamed = cases.iter().zip(named).find(|(case, named)| case.service.has_finalizer && named.is_err());
+    misnamed.map_or(Ok(()), |(case, _)| {
         Err(wrong_cluster(survey, &format!("Service {} was set up under another name", case.service.key)))
     })
 }
 
 /// Refuses to serve a Service whose resources were made under other settings.
 pub fn check_settings(survey: &Survey, case: &Case) -> Result<(), Halt> {
-    check_sku(survey, case)?;
-    check_cluster_name(survey, case)?;
     if case.service.selection.public_ip_group.is_some() {
         // An address that it has left may lie there, with nothing else to show for it.
         survey.azure.listed(&survey.public_ip_group(case.service).collection(Kind::PublicIp)).ok();
@@ -122,10 +121,7 @@ fn search(survey: &Survey, kind: Kind) -> Result<(), Halt> {
     let settings = survey.settings;
     let group = if kind == Kind::PublicIp { &settings.public_ip_group } else { &settings.balancer_group };
     let everywhere = Collection::in_subscription(group.subscription(), kind);
-    match survey.azure.listed(&everywhere) {
-        Err(Some(error)) if error.class() == ErrorClass::Denied => survey.require_list(&group.collection(kind)),
-        listed => listed.map_err(|error| Halt::unlisted(&everywhere, error)),
-    }
+    survey.require_list(&if survey.azure.may_not_list(&everywhere) { group.collection(kind) } else { everywhere })
 }
 
 /// `by_address` also counts a frontend that only has its private address, as after a restore.
@@ -199,12 +195,9 @@ pub fn check_new_address(survey: &Survey, case: &mut Case, family: Family) -> Re
 /// Refuses to release a Service whose resources may be out of sight.
 pub fn check_release<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Halt> {
     let service = case.service;
-    check_sku(survey, case)?;
-    check_cluster_name(survey, case)?;
     let group = survey.public_ip_group(service);
     let collection = group.collection(Kind::PublicIp);
-    let is_denied =
-        survey.azure.listed(&collection).is_err_and(|error| error.is_some_and(|it| it.class() == ErrorClass::Denied));
+    let is_denied = survey.azure.may_not_list(&collection);
     // One that never got anywhere, because it names a group that azlb may not use, has left nothing there.
     if is_denied && group != survey.settings.public_ip_group && service.published.is_empty() && case.holdings.is_empty()
     {
@@ -213,8 +206,7 @@ pub fn check_release<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(),
     survey.require_list(&collection)?;
     // A list may lag, so the names that its public IPs would have are read one by one.
     let may_have_ipv6 = service.published.is_empty() || service.published.iter().any(IpAddr::is_ipv6);
-    for second in [false, true].into_iter().filter(|second| !second || may_have_ipv6) {
-        let id = group.resource(Kind::PublicIp, &survey.owner.public_ip(service.base, None, second));
+    for id in survey.usual_public_ips(service).into_iter().take(1 + usize::from(may_have_ipv6)) {
         if !survey.azure.cannot_exist(&id, service.base) {
             survey.require::<PublicIp>(&id)?;
             case.rely_on(survey, &id);

@@ -164,9 +164,10 @@ impl<'a> Found<'a> {
         }
     }
 
-    /// A write that failed may show as made, and still have left the machine in the pool.
+    /// A write that failed, or that a deletion cut short, may show as made, and still have left the machine in the pool.
     fn refers(&self, meta: &Meta, profile: Option<&NetworkProfile>) -> bool {
-        profile.is_some_and(|profile| profile.is_in(&self.pool) || self.was_refused && meta.state == State::Failed)
+        let is_suspect = self.was_refused && matches!(meta.state, State::Failed | State::Deleting);
+        profile.is_some_and(|profile| profile.is_in(&self.pool) || is_suspect)
     }
 
     fn read<T>(&mut self, survey: &Survey, id: &ResourceId, observed: Observed<'a, T>) -> Option<&'a T> {

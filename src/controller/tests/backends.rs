@@ -313,3 +313,40 @@ async fn an_older_service_is_placed_first_even_if_its_finalizer_lands_last() {
     let first = rig.azure.get(&rig.id(Kind::LoadBalancer, "kubernetes")).unwrap();
     assert!(first.to_string().contains(rig.base(&older).as_str()));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_local_pool_that_loses_its_rules_for_a_while_stays_the_services() {
+    let mut rig = Rig::empty().with_two_balancers();
+    rig.add_scale_set(ScaleSet::named("main"), 1);
+    let local = json!({"spec": {"externalTrafficPolicy": "Local", "loadBalancerSourceRanges": ["192.0.2.0/24"]}});
+    let key = rig.serve("web", local).await;
+    // Its new rule has to wait for the new frontend's restriction, and its old one goes at once.
+    let body = json!({"sku": {"name": "Standard"}, "properties": {"publicIPAllocationMethod": "Static"}});
+    rig.azure.insert(&rig.id(Kind::PublicIp, "own"), body);
+    rig.cluster.merge(&key, on_port(81));
+    rig.cluster.merge(&key, annotated(&[("azure-pip-name", "own")]));
+    rig.settle().await;
+    assert_eq!(rig.served_by(&key), rig.nodes());
+    rig.remove(&key).await;
+    assert!(rig.azure.list(Kind::LoadBalancer).is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_instance_that_dies_while_it_leaves_is_waited_for_quietly() {
+    let mut rig = Rig::empty();
+    rig.add_scale_set(ScaleSet::named("main"), 2);
+    let key = rig.serve("web", json!({})).await;
+    let vm = rig.vm_of("main000001");
+    rig.azure.clear_calls();
+    rig.cluster.delete(&key);
+    rig.time_until(|rig| rig.azure.writes_to(Kind::Instance) == 2).await;
+    rig.azure.begin_deleting(&vm);
+    rig.settle().await;
+    assert!(rig.cluster.get(&key).is_none());
+    rig.azure.clear_calls();
+    rig.wait(300).await;
+    rig.assert_no_writes();
+    rig.azure.finish_deleting(&vm);
+    rig.wait(70).await;
+    rig.assert_nothing_left();
+}

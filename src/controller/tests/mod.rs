@@ -2,10 +2,12 @@
 
 mod addresses;
 mod backends;
+mod crashes;
 mod limits;
 mod mocked;
 mod properties;
 mod reporting;
 mod requests;
 mod rig;
+mod security;
 mod simulation;

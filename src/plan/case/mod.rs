@@ -9,8 +9,9 @@ pub use self::halt::{Halt, SYNC_FAILED, write_failure};
 pub use self::target::{Front, Site, Target};
 use crate::intent::{Exposure, Goal, Service};
 use crate::model::resource::PublicIp;
-use crate::model::{Base, Family, Problem, ResourceId, tag};
+use crate::model::{Family, Problem, ResourceId};
 use crate::plan::survey::{Place, Survey};
+use crate::plan::trail;
 
 pub struct Case<'a> {
     pub service: &'a Service,
@@ -72,13 +73,15 @@ impl<'a> Case<'a> {
     /// Finds its frontends by name, by its rules, by the note that it left, and by the addresses that it names.
     pub fn find_holdings(&mut self, survey: &Survey<'a>) -> Result<(), Halt> {
         let service = self.service;
-        let (mut places, note) = (Vec::new(), leaving_tag(service.base));
+        let (mut places, mut outcome) = (Vec::new(), Ok(()));
         for (index, balancer) in survey.balancers.iter().enumerate() {
-            let Some(doc) = balancer.doc else { continue };
+            for id in trail::public_ips(survey, balancer, service.base).filter(|id| !survey.azure.may_not_read(id)) {
+                outcome = outcome.and(survey.require::<PublicIp>(&id).map(drop));
+            }
             let used = balancer.rules_of(service.base).iter().map(|rule| rule.frontend.as_str());
-            let noted = doc.meta.tags.list(&note);
-            let by_key = used.chain(noted).filter_map(|key| balancer.frontends.get(key));
-            let frontends = by_key.chain(balancer.frontends_of(service.base));
+            let noted = balancer.note_of(service.base).iter().copied();
+            let by_key = used.chain(noted).filter_map(|key| balancer.frontend(key));
+            let frontends = by_key.chain(balancer.frontends_of(service.base).iter().copied());
             places.extend(frontends.map(|frontend| (Place { balancer: index, frontend }, true)));
         }
         let at = |address: &IpAddr| survey.frontend_by_address.get(address).copied();
@@ -86,7 +89,6 @@ impl<'a> Case<'a> {
         let named = survey.named_public_ips(service).filter_map(|id| survey.frontend_by_public_ip.get(&id).copied());
         places.extend(service.selection.addresses.values().filter_map(at).chain(named).map(|place| (place, false)));
 
-        let mut outcome = Ok(());
         for (place, firm) in places {
             if self.holdings.iter().any(|holding| holding.place == place) {
                 continue;
@@ -116,6 +118,10 @@ impl<'a> Case<'a> {
 
     pub fn publishes(&self, address: Option<IpAddr>) -> bool {
         address.is_some_and(|address| self.service.published.contains(&address))
+    }
+
+    pub fn holds_on(&self, balancer: usize) -> bool {
+        self.holdings.iter().any(|holding| holding.place.balancer == balancer)
     }
 
     pub fn target(&self) -> Option<&Target<'a>> {
@@ -202,14 +208,10 @@ impl<'a> Case<'a> {
     }
 }
 
-pub fn leaving_tag(base: Base) -> String {
-    format!("{}{base}", tag::LEAVING)
-}
-
 /// No Service is published or released while a write of its own is unaccounted for.
 pub fn await_confirmation(survey: &Survey, cases: &mut [Case]) {
     for case in cases.iter_mut().filter(|case| case.is_active()) {
-        for id in survey.unconfirmed.get(&case.service.base).into_iter().flatten() {
+        for id in survey.unconfirmed.of(&case.service.base) {
             survey.azure.confirm(id);
             let only_finishes = case.target().is_some_and(|target| {
                 *id != &survey.settings.security_group

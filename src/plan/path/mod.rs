@@ -85,7 +85,7 @@ fn entrance<'a>(survey: &Survey<'a>, case: &Case<'a>, holding: &Holding<'a>, poo
     let route = |rule: &&BalancingRule| Route {
         port: describe_port(rule),
         node_port: rule.spec.backend_port.filter(|port| !rule.is_floating() && *port != 0),
-        probe: rule.probe.as_deref().and_then(|key| balancer.probes.get(key)).map(|probe| describe_probe(probe)),
+        probe: rule.probe.as_deref().and_then(|key| balancer.probe(key)).map(describe_probe),
         gates: {
             let destinations = if rule.is_floating() { holding.address.as_slice() } else { &members };
             security::gates(survey, case.service, holding, rule, destinations)

@@ -6,13 +6,13 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use azure_mgmt_network::package_2024_03::models::TransportProtocol;
 use ipnet::IpNet;
 
 use crate::intent::{Access, Service};
 use crate::model::Family;
 use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule};
 use crate::plan::case::Holding;
+use crate::plan::security::protocol_of;
 use crate::plan::survey::Survey;
 
 const INTERNET: &str = "Internet";
@@ -52,11 +52,7 @@ pub fn gates(
     let Some(group) = survey.azure.known::<SecurityGroup>(&survey.settings.security_group).present() else {
         return Vec::new();
     };
-    let protocol = match rule.spec.protocol {
-        TransportProtocol::Tcp => "Tcp",
-        TransportProtocol::Udp => "Udp",
-        _ => "*",
-    };
+    let protocol = protocol_of(rule);
     let port = rule.spec.backend_port.unwrap_or(rule.spec.frontend_port).try_into().unwrap_or(0);
     let mut rules: Vec<&SecurityRule> =
         group.rules.iter().filter(|it| it.inbound && it.concerns(protocol, port)).collect();

@@ -3,8 +3,8 @@
 mod release;
 mod wanted;
 
-use std::collections::{BTreeMap, BTreeSet};
-
+use hashbrown::{HashMap, HashSet};
+use indexmap::IndexMap;
 use serde_json::json;
 
 pub use self::release::is_retained;
@@ -38,9 +38,9 @@ pub fn plan<'a>(
     departures: &Departures,
     clearance: &Clearance,
     writes: &mut Vec<Write>,
-) -> BTreeSet<ResourceId> {
-    let mut doomed = BTreeSet::new();
-    let by_key: BTreeMap<&str, usize> =
+) -> HashSet<ResourceId> {
+    let mut doomed = HashSet::new();
+    let by_key: HashMap<&str, usize> =
         cases.iter().enumerate().map(|(index, case)| (case.service.key.as_str(), index)).collect();
     for (id, interest) in interests(survey, cases) {
         let mut job = Job { survey, cases, by_key: &by_key, id: &id, interest: &interest };
@@ -58,8 +58,8 @@ pub fn plan<'a>(
     doomed
 }
 
-fn interests<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> BTreeMap<ResourceId, Interest<'a>> {
-    let mut interests = BTreeMap::<ResourceId, Interest>::new();
+fn interests<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> IndexMap<ResourceId, Interest<'a>> {
+    let mut interests = IndexMap::<ResourceId, Interest>::new();
     for (index, case) in cases.iter().enumerate() {
         let service = case.service;
         let fronts = case.target().map_or(&[][..], |target| &target.fronts);
@@ -97,7 +97,7 @@ fn interests<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> BTreeMap<ResourceId
 struct Job<'j, 'a> {
     survey: &'j Survey<'a>,
     cases: &'j mut [Case<'a>],
-    by_key: &'j BTreeMap<&'a str, usize>,
+    by_key: &'j HashMap<&'a str, usize>,
     id: &'j ResourceId,
     interest: &'j Interest<'a>,
 }

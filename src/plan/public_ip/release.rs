@@ -16,13 +16,10 @@ use crate::plan::{address, provenance, tags};
 impl<'a> Job<'_, 'a> {
     pub(super) fn is_doomed(&self, ip: &PublicIp, departures: &Departures) -> bool {
         let (survey, interest) = (self.survey, self.interest);
-        let frontend_goes = survey.frontend_by_public_ip.get(self.id).is_none_or(|place| {
-            departures.get(&(place.balancer, place.frontend.key.as_str())).is_some_and(|departure| departure.goes())
-        });
-        let is_selected = |service: &'a Service| {
-            service.goal != Goal::Release
-                && (survey.is_pinned_to(service, ip) || ip.address.is_some_and(|it| service.published.contains(&it)))
-        };
+        let frontend_goes = survey
+            .frontend_by_public_ip
+            .get(self.id)
+            .is_none_or(|place| departures.get(&place.key()).is_some_and(|departure| departure.goes()));
         let spares = |case: &Case<'a>| {
             let is_listed = survey.owner.services_in(&ip.meta.tags).any(|name| name == case.service.key.as_str());
             case.service.retain && is_listed && ip.address.is_some() || address::is_contested(survey, case, ip)
@@ -33,7 +30,7 @@ impl<'a> Job<'_, 'a> {
             && survey.owns(ip)
             && !is_retained(ip, interest.leavers.iter().map(|index| self.service(*index)))
             && !interest.leavers.iter().any(|index| spares(&self.cases[*index]))
-            && !survey.cluster.services.values().any(is_selected)
+            && survey.selectors(ip).all(|service| service.goal == Goal::Release)
     }
 
     pub(super) fn delete(&mut self, ip: &'a PublicIp, clearance: &Clearance) -> Option<Write> {
@@ -47,25 +44,12 @@ impl<'a> Job<'_, 'a> {
         }
         let leavers: Vec<&Case> = leavers.iter().map(|index| &self.cases[*index]).collect();
         let first = *leavers.first()?;
-        let is_its = |case: &&Case| {
-            survey.creator(ip).is_some_and(|it| it.base == case.service.base)
-                || released_by(ip) == Some(case.service.base)
-        };
         if survey.foreign_user(ip).is_some() {
             survey.azure.known::<PublicIp>(self.id);
             return None;
         }
         if survey.frontend_by_public_ip.contains_key(self.id) {
-            // Once the frontend is gone, nothing else would tell a successor whose finalizer waits for this.
-            let ip = (!leavers.iter().any(is_its)).then(|| survey.azure.fresh::<PublicIp>(self.id).present())??;
-            let mut tags = ip.meta.tags.clone();
-            tags.set(tag::RELEASED_BY, first.service.base.as_str());
-            let change =
-                Change::new(Verb::Update, tags::describe_change(&ip.meta.tags, &tags), first.reason_to_leave());
-            let body = ip.raw.edited(|body| body["tags"] = json!(tags));
-            return Some(
-                Write::new(self.id, Action::Put(body), Some(&ip.meta), vec![change.of(first)]).caused_by([first]),
-            );
+            return self.mark(ip, &leavers);
         }
         let is_done = |case: &&Case| {
             let replacement_serves =
@@ -82,6 +66,25 @@ impl<'a> Job<'_, 'a> {
         let what = ip.address.map_or_else(|| Kind::PublicIp.noun().to_owned(), |address| format!("address {address}"));
         let change = Change::new(Verb::Remove, what, first.reason_to_leave()).of(first).with(Impact::ReleasesAddress);
         Some(Write::new(self.id, Action::Delete, Some(&ip.meta), vec![change]).caused_by(leavers))
+    }
+
+    /// Once the frontend is gone, nothing else would tell a successor whose finalizer waits for the public IP.
+    fn mark(&self, ip: &PublicIp, leavers: &[&Case]) -> Option<Write> {
+        let survey = self.survey;
+        let holds_it =
+            |case: &&&Case| case.holdings.iter().any(|it| it.place.frontend.public_ip.as_ref() == Some(self.id));
+        let is_its = |case: &&Case| {
+            survey.creator(ip).is_some_and(|it| it.base == case.service.base)
+                || released_by(ip) == Some(case.service.base)
+        };
+        let mut holders = leavers.iter().filter(holds_it);
+        let first = *holders.clone().next().filter(|_| !holders.any(is_its))?;
+        let ip = survey.azure.fresh::<PublicIp>(self.id).present()?;
+        let mut tags = ip.meta.tags.clone();
+        tags.set(tag::RELEASED_BY, first.service.base.as_str());
+        let change = Change::new(Verb::Update, tags::describe_change(&ip.meta.tags, &tags), first.reason_to_leave());
+        let body = ip.raw.edited(|body| body["tags"] = json!(tags));
+        Some(Write::new(self.id, Action::Put(body), Some(&ip.meta), vec![change.of(first)]).caused_by([first]))
     }
 }
 

@@ -58,7 +58,11 @@ impl Job<'_, '_> {
         let was_listed = |index: &usize| owner.services_in(&old).any(|it| it == key(index));
 
         let mut retained: Vec<&str> = old.list(tag::RETAINED_FOR).collect();
-        retained.retain(|name| !users.iter().any(|index| key(index) == *name && !self.service(*index).retain));
+        // Until a frontend has it, nothing else keeps the address for its new user.
+        let is_attached = self.survey.frontend_by_public_ip.contains_key(self.id);
+        retained.retain(|name| {
+            !(is_attached && users.iter().any(|index| key(index) == *name && !self.service(*index).retain))
+        });
         let former = interest.keepers.iter().chain(&interest.leavers).filter(|index| was_listed(index));
         for index in
             users.iter().chain(former).filter(|index| self.service(**index).retain && !self.service(**index).paused)
@@ -84,7 +88,7 @@ impl Job<'_, '_> {
             listed.extend(interest.keepers.iter().map(key));
         }
         // Without the tag it would count as the user's, and never be deleted when its frontend goes.
-        if listed.is_empty() && self.survey.frontend_by_public_ip.contains_key(self.id) {
+        if listed.is_empty() && is_attached {
             listed.extend(owner.services_in(&old));
         }
         // An adopter goes first, which is how it knows the address as its own from then on.
@@ -106,7 +110,7 @@ impl Job<'_, '_> {
             if !ip.and_then(released_by).is_some_and(is_users) {
                 tags.remove(tag::RELEASED_BY);
             }
-            // Until a frontend has it, nothing else ties an address that is no longer retained to its new user.
+            // Whoever lifts the retention has chosen this address, even if another is tagged for it later.
             if old.get(tag::RETAINED_FOR).is_some()
                 && retained.is_empty()
                 && ip.is_some_and(|ip| self.survey.creator(ip).is_none())

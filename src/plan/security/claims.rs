@@ -1,21 +1,22 @@
 //! Which destinations are provably this cluster's, and which entries must stay though no served Service asks for them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use azure_mgmt_network::package_2024_03::models::TransportProtocol;
+use hashbrown::{HashMap, HashSet};
 use ipnet::IpNet;
 
 use super::wants;
 use crate::intent::Goal;
-use crate::model::resource::{SecurityGroup, SecurityRule};
+use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
-use crate::plan::case::Case;
+use crate::plan::case::{Case, Front};
 use crate::plan::pool::PoolPlan;
 use crate::plan::survey::Survey;
 
 /// What a destination is to this cluster.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Claim {
     Address(IpAddr),
     Nodes,
@@ -43,19 +44,19 @@ enum FlowState {
 
 #[derive(Default)]
 pub struct Claims {
-    addresses: BTreeMap<IpAddr, Vec<usize>>,
+    addresses: HashMap<IpAddr, Vec<usize>>,
     /// Those of `addresses` that no frontend or public IP of this cluster has.
-    additional: BTreeSet<IpAddr>,
-    nodes: BTreeSet<IpAddr>,
+    additional: HashSet<IpAddr>,
+    nodes: HashSet<IpAddr>,
     has_nodes: bool,
     node_ranges_note: String,
-    flows: BTreeMap<Claim, Vec<Flow>>,
+    flows: HashMap<Claim, Vec<Flow>>,
 }
 
 impl Claims {
     pub fn gather<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &[PoolPlan]) -> Self {
         let mut claims = Self { node_ranges_note: survey.owner.node_ranges_note(), ..Self::default() };
-        let mut own = BTreeSet::new();
+        let mut own = HashSet::new();
         for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.is_active()) {
             let (service, target) = (case.service, case.target());
             let is_anothers = |address: &IpAddr| {
@@ -68,6 +69,10 @@ impl Claims {
                 .filter(|it| service.selection.additional.contains(it) || !case.disowns_status && !is_anothers(it));
             let mut addresses: BTreeSet<IpAddr> = published.chain(survey.azure.past_addresses(service.base)).collect();
             addresses.extend(case.holdings.iter().filter_map(|holding| holding.address));
+            // A restored Service has no holding until its rules replace the old ones.
+            let adopted =
+                target.iter().flat_map(|it| it.fronts.iter().filter(|front| front.frontend_on(it.balancer).is_some()));
+            addresses.extend(adopted.filter_map(Front::address));
             addresses.extend(survey.public_ips_of(service.base).iter().filter_map(|ip| ip.address));
             addresses.extend(service.selection.additional.iter().filter(|_| target.is_some() || service.has_finalizer));
             let is_additional = |it: &IpAddr| {
@@ -102,12 +107,12 @@ impl Claims {
     }
 
     fn gather_flows<'a>(&mut self, survey: &Survey<'a>, cases: &[Case<'a>]) {
-        let mut by_base: BTreeMap<Base, usize> = BTreeMap::new();
+        let mut by_base: HashMap<Base, usize> = HashMap::new();
         for (index, case) in cases.iter().enumerate() {
             by_base.insert(case.service.base, index);
             by_base.extend(case.target().iter().flat_map(|target| &target.predecessors).map(|base| (*base, index)));
         }
-        let lasting: BTreeMap<_, _> =
+        let lasting: HashMap<_, _> =
             cases.iter().enumerate().flat_map(|(index, case)| lasting_flows(survey, index, case)).collect();
         for (number, balancer) in survey.balancers.iter().enumerate() {
             for (rule, base) in balancer.rules().iter().filter_map(|rule| Some((rule, rule.base?))) {
@@ -119,13 +124,9 @@ impl Claims {
                     Some((_, case)) if case.in_doubt || case.service.goal == Goal::Release => FlowState::Undecided,
                     _ => FlowState::Frozen,
                 };
-                let protocol = match rule.spec.protocol {
-                    TransportProtocol::Tcp => "Tcp",
-                    TransportProtocol::Udp => "Udp",
-                    _ => "*",
-                };
+                let protocol = protocol_of(rule);
                 let flow = |port: i32| Flow { protocol, port: port.try_into().unwrap_or(0), state };
-                let address = balancer.frontends.get(rule.frontend.as_str()).and_then(|it| survey.address_of(it));
+                let address = balancer.frontend(&rule.frontend).and_then(|it| survey.address_of(it));
                 let additional = case.iter().flat_map(|(_, case)| &case.service.selection.additional);
                 for address in address.iter().chain(additional) {
                     self.flows.entry(Claim::Address(*address)).or_default().push(flow(rule.spec.frontend_port));
@@ -224,6 +225,15 @@ impl Claims {
 pub fn is_narrow(rule: &SecurityRule) -> bool {
     let is_open = |source: &String| ["Internet", "VirtualNetwork"].contains(&source.as_str());
     rule.allow && !rule.sources.iter().any(is_open) && rule.ports != ["*"]
+}
+
+/// A load-balancing rule's protocol as a security rule spells it.
+pub fn protocol_of(rule: &BalancingRule) -> &'static str {
+    match rule.spec.protocol {
+        TransportProtocol::Tcp => "Tcp",
+        TransportProtocol::Udp => "Udp",
+        _ => "*",
+    }
 }
 
 pub fn is_host(network: &IpNet) -> bool {

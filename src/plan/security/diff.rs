@@ -31,7 +31,7 @@ pub struct Want {
 /// By the rule's name in lower case.
 type Wants = BTreeMap<String, Vec<Want>>;
 
-fn is_wanted(wants: Option<&Vec<Want>>, network: &IpNet) -> bool {
+pub fn is_wanted(wants: Option<&Vec<Want>>, network: &IpNet) -> bool {
     wants.into_iter().flatten().any(|Want { destinations, .. }| {
         is_host(network) && destinations.addresses.contains(&network.addr())
             || destinations.nodes.as_ref().is_some_and(|it| it.contains(network))
@@ -58,6 +58,7 @@ pub fn between<'a>(
     }
     differ.follow_nodes_for_the_kept(pools, &mut sets);
     differ.admit_siblings(&destinations, pools, &mut sets);
+    differ.admit_kept_siblings();
     differ.compact();
     let ours = group
         .rules
@@ -65,6 +66,7 @@ pub fn between<'a>(
         .filter(|it| survey.owner.manages_security_rule(&it.name) || survey.owner.is_legacy_security_rule(&it.name));
     ours.for_each(|rule| differ.strip(rule));
     differ.add_missing();
+    differ.restore_order();
     if sets.is_unsure.get() {
         let (routine, owned) = differ.edits.into_iter().partition(|edit: &Edit| edit.owners.is_empty());
         differ.edits = owned;
@@ -89,7 +91,7 @@ pub struct Differ<'d, 'a> {
 }
 
 impl Differ<'_, '_> {
-    fn want(&mut self, case: usize, shapes: Vec<Shape>, destinations: &Destinations) {
+    pub fn want(&mut self, case: usize, shapes: Vec<Shape>, destinations: &Destinations) {
         for shape in shapes {
             self.wants.entry(shape.name.to_lowercase()).or_default().push(Want {
                 case,
@@ -125,56 +127,7 @@ impl Differ<'_, '_> {
         }
     }
 
-    /// A deny rule covers every port of an address, those of other Services included.
-    fn admit_siblings(&mut self, destinations: &[Vec<Destinations>], pools: &[PoolPlan], sets: &mut NodeSets) {
-        let (cases, owner) = (self.cases, self.survey.owner);
-        let denials: Vec<&SecurityRule> =
-            self.group.rules.iter().filter(|it| !it.allow && owner.manages_security_rule(&it.name)).collect();
-        for (index, case) in cases.iter().enumerate() {
-            let (Some(target), Some(access)) =
-                (case.target().filter(|it| it.intent.is_internal()), wants::access(case))
-            else {
-                continue;
-            };
-            // Azure has no floating IP for internal IPv6, so that traffic arrives on the nodes in any case.
-            let is_on_nodes = target.intent.floating_ip && target.front(Family::V6).is_some();
-            let has_denial =
-                !denials.is_empty() || self.wants.contains_key(&owner.deny_rule(Family::V6).to_lowercase());
-            let nodes = (is_on_nodes && has_denial).then(|| sets.of(self.survey, pools, case, Family::V6, false));
-            let on_nodes =
-                nodes.map(|nodes| Destinations { family: Family::V6, addresses: Vec::new(), nodes: Some(nodes) });
-            for them in destinations[index].iter().filter(|_| !access.is_restricted()).chain(&on_nodes) {
-                let wanted = self.wants.get(&owner.deny_rule(them.family).to_lowercase());
-                let stays = |rule: &&SecurityRule, network: &IpNet| {
-                    let is_held = |claim| {
-                        self.claims.must_stay(self.group, claim, rule)
-                            || self.is_too_early_to_lift(claim, rule) && self.claims.claimers(claim) != [index]
-                    };
-                    rule.destinations.contains(network) && self.claims.of(rule, network).is_none_or(is_held)
-                };
-                let is_denied =
-                    |network: &IpNet| is_wanted(wanted, network) || denials.iter().any(|rule| stays(rule, network));
-                let denied = Destinations {
-                    family: them.family,
-                    addresses: them.addresses.iter().copied().filter(|address| is_denied(&(*address).into())).collect(),
-                    nodes: them
-                        .nodes
-                        .clone()
-                        .filter(|nodes| (wanted.is_some() || !denials.is_empty()) && nodes.iter().any(is_denied)),
-                };
-                if denied.nodes.is_some() || !denied.addresses.is_empty() {
-                    let mut shapes = match access.is_restricted() {
-                        true => wants::shapes(owner, target.intent, access, them),
-                        false => wants::sibling_shapes(owner, target.intent, them),
-                    };
-                    shapes.retain(|shape| shape.allow);
-                    self.want(index, shapes, &denied);
-                }
-            }
-        }
-    }
-
-    fn is_too_early_to_lift(&self, claim: Claim, rule: &SecurityRule) -> bool {
+    pub fn is_too_early_to_lift(&self, claim: Claim, rule: &SecurityRule) -> bool {
         let may_be_opening = |index: &usize| self.survey.is_being_placed(self.cases[*index].service.base);
         let is_opening = match claim {
             Claim::Address(_) => self.claims.claimers(claim).iter().any(may_be_opening),

@@ -6,7 +6,10 @@ mod claims;
 mod compact;
 mod diff;
 mod edit;
+mod order;
+mod priorities;
 mod sheet;
+mod siblings;
 mod wants;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -15,6 +18,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use self::claims::Claims;
+pub use self::claims::protocol_of;
 use self::diff::Diff;
 use self::edit::{Edit, Op};
 use self::sheet::Sheet;
@@ -136,7 +140,7 @@ fn await_edits(survey: &Survey, cases: &mut [Case], edits: &[Edit], deferred: &[
         let is_only_published =
             |address| case.publishes(Some(address)) && case.holdings.iter().all(|it| it.address != Some(address));
         let holds_status =
-            restricts || matches!(edit.op, Op::Add(..)) || edit.removed_addresses().any(is_only_published);
+            restricts || !matches!(edit.op, Op::Remove { .. }) || edit.removed_addresses().any(is_only_published);
         let stage = if holds_status { Stage::Serving } else { Stage::Finishing };
         stages.entry(index).and_modify(|it| *it = stage.min(*it)).or_insert(stage);
     }
@@ -160,7 +164,7 @@ fn remember_addresses(
             let is_pending = clearance.pending.get(address).is_some_and(|bases| bases.contains(&base));
             case.publishes(Some(*address)) && claims.is_claimed_by(*address, index)
                 || is_pending
-                || survey.unconfirmed.contains_key(&base)
+                || !survey.unconfirmed.of(&base).is_empty()
         };
         let held = case.holdings.iter().filter(|holding| holding.firm).filter_map(|holding| holding.address);
         let addresses: BTreeSet<IpAddr> = past
@@ -196,21 +200,15 @@ fn write(survey: &Survey, cases: &mut [Case], group: &SecurityGroup, edits: &[Ed
     groups.sort_by_key(|(owner, _)| {
         owner.map(|index| (cases[index].service.published.is_empty(), cases[index].service.created))
     });
-    let mut sheet = Sheet::new(survey.owner, group);
-    groups.retain(|(owner, edits)| {
-        let outcome = sheet.apply(edits);
-        if let (Err(limit), Some(index)) = (&outcome, owner) {
-            cases[*index].hold(Halt::refused(format!("it does not fit {}: {limit}", id.label())));
-        }
-        outcome.is_ok()
-    });
+    let (mut sheet, refused) = fit(survey, group, &mut groups);
+    for (index, limit) in refused {
+        cases[index].hold(Halt::refused(format!("it does not fit {}: {limit}", id.label())));
+    }
     let waiting: BTreeSet<Base> = groups.iter().filter_map(|(owner, _)| Some(cases[(*owner)?].service.base)).collect();
     let batch = survey.azure.batch(id, &waiting);
     if batch != waiting {
-        sheet = Sheet::new(survey.owner, group);
-        groups.retain(|(owner, edits)| {
-            owner.is_none_or(|index| batch.contains(&cases[index].service.base)) && sheet.apply(edits).is_ok()
-        });
+        groups.retain(|(owner, _)| owner.is_none_or(|index| batch.contains(&cases[index].service.base)));
+        sheet = fit(survey, group, &mut groups).0;
     }
 
     let included = || groups.iter().flat_map(|(_, edits)| edits);
@@ -224,4 +222,21 @@ fn write(survey: &Survey, cases: &mut [Case], group: &SecurityGroup, edits: &[Ed
         let causes = groups.iter().filter_map(|(owner, _)| Some(&cases[(*owner)?]));
         Write::new(id, Action::Put(group.body(&tags, &sheet.documents())), Some(&group.meta), changes).caused_by(causes)
     })
+}
+
+/// Keeps the groups of edits that fit. Returns them as a sheet, and for each case that is left out, why.
+fn fit<'s>(
+    survey: &'s Survey,
+    group: &'s SecurityGroup,
+    groups: &mut Vec<(Option<usize>, Vec<&'s Edit>)>,
+) -> (Sheet<'s>, Vec<(usize, String)>) {
+    let (mut sheet, mut refused) = (Sheet::new(survey.owner, group), Vec::new());
+    let each: Vec<&[&Edit]> = groups.iter().map(|(_, edits)| edits.as_slice()).collect();
+    let mut outcomes = sheet.apply_each(&each).into_iter();
+    groups.retain(|(owner, _)| {
+        let Some(Err(limit)) = outcomes.next() else { return true };
+        refused.extend(owner.map(|index| (index, limit)));
+        false
+    });
+    (sheet, refused)
 }

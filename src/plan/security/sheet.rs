@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::claims::is_host;
 use super::edit::{Edit, Op};
+use super::priorities::Priorities;
 use super::wants::Shape;
 use crate::model::resource::{SecurityGroup, SecurityRule};
 use crate::model::{Document, Owner};
@@ -45,6 +46,10 @@ impl<'s> Row<'s> {
         Self { observed: Some(rule), shape: None, priority: rule.priority, destinations, named_destinations }
     }
 
+    fn blank(priority: i32) -> Self {
+        Self { observed: None, shape: None, priority, destinations: BTreeSet::new(), named_destinations: &[] }
+    }
+
     fn usage(&self) -> Usage {
         let sources = self.shape.map(|shape| &shape.sources).or(self.observed.map(|rule| &rule.sources));
         match self.destinations.len() + self.named_destinations.len() {
@@ -62,12 +67,11 @@ impl<'s> Row<'s> {
         let mut destinations: Vec<String> =
             networks.map(spelled).chain(self.named_destinations.iter().cloned()).collect();
         destinations.sort();
-        let blank = Document::from(
-            json!({"name": self.shape.map(|shape| &shape.name), "properties": {"priority": self.priority}}),
-        );
+        let blank = Document::from(json!({"name": self.shape.map(|shape| &shape.name), "properties": {}}));
         (!destinations.is_empty()).then(|| {
             self.observed.map_or(&blank, |rule| &rule.raw).edited(|rule| {
                 let Some(spec) = rule.get_mut("properties") else { return };
+                rule::set(spec, "priority", Some(json!(self.priority)));
                 set_list(spec, "destinationAddressPrefix", "destinationAddressPrefixes", &destinations, true);
                 let is_new =
                     |it: &IpNet| !is_host(it) && self.observed.is_none_or(|rule| !rule.destinations.contains(it));
@@ -115,25 +119,24 @@ impl<'s> Sheet<'s> {
         }
     }
 
-    /// The error names the limit that the edits would pass, and the remedy.
-    pub fn apply(&mut self, edits: &[&'s Edit]) -> Result<(), String> {
+    /// Takes each group of edits that fits. For the others, the error names the limit and the remedy.
+    pub fn apply_each(&mut self, groups: &[&[&'s Edit]]) -> Vec<Result<(), String>> {
+        // Each try copies the rules that it changes, and all Services may share one.
+        if self.apply(&groups.concat()).is_ok() {
+            return vec![Ok(()); groups.len()];
+        }
+        groups.iter().map(|edits| self.apply(edits)).collect()
+    }
+
+    fn apply(&mut self, edits: &[&'s Edit]) -> Result<(), String> {
         let (mut changed, mut usage) = (BTreeMap::<String, Row>::new(), self.usage);
+        let mut priorities = Priorities::new(self.owner, &self.priorities);
         for edit in edits {
             let key = edit.name.to_lowercase();
-            let old = changed.remove(&key).or_else(|| self.rows.get(&key).cloned());
-            let mut row = match (old.or_else(|| self.observed.get(key.as_str()).map(|rule| Row::of(rule))), &edit.op) {
+            let mut row = match (self.take_row(&mut changed, &key), &edit.op) {
                 (Some(row), _) => row,
-                (None, Op::Remove { .. }) => continue,
-                (None, Op::Add(shape, _)) => {
-                    let priority = self.free_priority(shape, &changed)?;
-                    Row {
-                        observed: None,
-                        shape: None,
-                        priority,
-                        destinations: BTreeSet::new(),
-                        named_destinations: &[],
-                    }
-                }
+                (None, Op::Remove { .. } | Op::Precede(_)) => continue,
+                (None, Op::Add(shape, _)) => Row::blank(priorities.take(shape.allow, ..).ok_or_else(no_priority)?),
             };
             let before = row.usage();
             match &edit.op {
@@ -146,35 +149,33 @@ impl<'s> Sheet<'s> {
                 Op::Remove { destinations, .. } => {
                     destinations.iter().for_each(|network| _ = row.destinations.remove(network))
                 }
+                Op::Precede(name) => {
+                    if let Some(mut denial) = self.take_row(&mut changed, &name.to_lowercase()) {
+                        priorities.order(&mut row.priority, &mut denial.priority).ok_or_else(no_priority)?;
+                        changed.insert(name.to_lowercase(), denial);
+                    }
+                }
             }
             let after = row.usage();
             usage = std::array::from_fn(|at| (usage[at] + after[at]).saturating_sub(before[at]));
             changed.insert(key, row);
         }
-        for (at, (most, what)) in
-            [(MOST_RULES, "rules"), (MOST_PREFIXES, "source prefixes"), (MOST_PREFIXES, "destinations")]
-                .into_iter()
-                .enumerate()
-        {
+        let limits = [(MOST_RULES, "rules"), (MOST_PREFIXES, "source prefixes"), (MOST_PREFIXES, "destinations")];
+        for (at, (most, what)) in limits.into_iter().enumerate() {
             if usage[at] > most.max(self.usage[at]) {
                 return Err(format!("that takes {} {what}, and Azure's limit is {most}. {REMEDY}", usage[at]));
             }
         }
+        drop(priorities);
         self.priorities.extend(changed.values().map(|row| row.priority));
         self.rows.extend(changed);
         self.usage = usage;
         Ok(())
     }
 
-    fn free_priority(&self, shape: &Shape, changed: &BTreeMap<String, Row>) -> Result<i32, String> {
-        let is_free = |priority: &i32| {
-            !self.priorities.contains(priority) && changed.values().all(|row| row.priority != *priority)
-        };
-        let found = match shape.allow {
-            true => self.owner.allow_priorities().map(i32::from).find(is_free),
-            false => self.owner.deny_priorities().into_iter().map(i32::from).find(is_free),
-        };
-        found.ok_or_else(|| format!("no priority is free for another rule. {REMEDY}"))
+    fn take_row(&self, changed: &mut BTreeMap<String, Row<'s>>, key: &str) -> Option<Row<'s>> {
+        let edited = changed.remove(key).or_else(|| self.rows.get(key).cloned());
+        edited.or_else(|| self.observed.get(key).map(|rule| Row::of(rule)))
     }
 
     pub fn documents(&self) -> Vec<Document> {
@@ -185,6 +186,10 @@ impl<'s> Sheet<'s> {
         old.chain(self.rows.values().filter(|row| row.observed.is_none()).filter_map(|row| row.document(self.owner)))
             .collect()
     }
+}
+
+fn no_priority() -> String {
+    format!("no priority is free for another rule. {REMEDY}")
 }
 
 const REMEDY: &str = "Use fewer source ranges, let Services use the same ports and sources, or manage this Service's \

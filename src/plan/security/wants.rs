@@ -45,6 +45,10 @@ impl Shape {
         }
     }
 
+    pub fn sibling(owner: &Owner, family: Family, protocol: &'static str, ports: &[String]) -> Self {
+        Self::allow(owner, family, protocol, vec!["VirtualNetwork".to_owned()], ports)
+    }
+
     fn deny(owner: &Owner, family: Family) -> Self {
         Self {
             name: owner.deny_rule(family),
@@ -276,6 +280,5 @@ pub fn shapes(owner: &Owner, intent: &Intent, access: &Access, destinations: &De
 /// What keeps an unrestricted internal Service reachable behind a sibling's deny rule.
 pub fn sibling_shapes(owner: &Owner, intent: &Intent, destinations: &Destinations) -> Vec<Shape> {
     let (each, family) = (ports_by_protocol(intent, destinations.nodes.is_some()), destinations.family);
-    each.map(|(protocol, ports)| Shape::allow(owner, family, protocol, vec!["VirtualNetwork".to_owned()], &ports))
-        .collect()
+    each.map(|(protocol, ports)| Shape::sibling(owner, family, protocol, &ports)).collect()
 }

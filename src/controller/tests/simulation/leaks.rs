@@ -22,6 +22,8 @@ pub struct Allowances {
     returned: BTreeMap<ServiceKey, Base>,
     ever_retained: BTreeSet<ServiceKey>,
     ever_without_floating_ip: BTreeSet<ServiceKey>,
+    /// Deleted Nodes that a frozen Service's security rules may have kept until a restart forgot them.
+    frozen_entries: BTreeSet<IpAddr>,
 }
 
 impl Allowances {
@@ -40,6 +42,12 @@ impl Allowances {
     pub fn note_wish(&mut self, key: &ServiceKey, wish: &Wish) {
         self.ever_retained.extend(wish.retain.then(|| key.clone()));
         self.ever_without_floating_ip.extend((!wish.floating_ip).then(|| key.clone()));
+    }
+
+    pub fn note_frozen_entries(&mut self, departed: impl Iterator<Item = IpAddr>) {
+        if !self.ever_without_floating_ip.is_empty() {
+            self.frozen_entries.extend(departed);
+        }
     }
 
     pub fn note_settled(&mut self, key: &ServiceKey) {
@@ -91,6 +99,7 @@ impl World {
         }
         let orphaned_nodes = allowances.orphans.values().any(|key| allowances.ever_without_floating_ip.contains(key));
         destinations.extend(self.fleet.addresses(!orphaned_nodes));
+        destinations.extend(&allowances.frozen_entries);
         let group = self.azure.get(&self.settings.security_group).unwrap();
         for rule in children(&group, "securityRules").iter().filter(|rule| !allowances.excuses(text(&rule["name"]))) {
             let mut named = one_or_many(rule, "destinationAddressPrefix", "destinationAddressPrefixes").into_iter();

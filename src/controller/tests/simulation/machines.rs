@@ -235,6 +235,10 @@ impl Fleet {
         }
     }
 
+    pub fn has_dying(&self) -> bool {
+        self.machines.values().any(|machine| machine.life == Life::Dying)
+    }
+
     pub fn departed_addresses(&self) -> impl Iterator<Item = std::net::IpAddr> {
         let departed = self.machines.values().filter(|it| !matches!(it.registration, Registration::Present { .. }));
         departed.flat_map(|machine| machine.node.addresses.iter().copied())

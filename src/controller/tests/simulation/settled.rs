@@ -3,15 +3,15 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Verdict;
 use super::ledger::Record;
 use super::wish::{Address, Sources, USER_IP, insider, is_private, outsider};
 use super::world::{DOWNTIME, RESYNC, World};
-use crate::model::{Family, Kind, Protocol, ServiceKey};
-use crate::simulator::Listener;
-use crate::simulator::json::{address, is, items, property, text};
+use crate::model::{Base, Family, Kind, Protocol, ServiceKey};
+use crate::simulator::json::{address, children, is, items, property, text};
+use crate::simulator::{Call, Listener};
 
 /// Longer than a watch ever lags.
 const FIRST_LOOK: Duration = Duration::from_secs(10);
@@ -62,16 +62,24 @@ impl World {
         }
         for resource in [Kind::LoadBalancer, Kind::SecurityGroup].into_iter().flat_map(|kind| self.azure.list(kind)) {
             let state = property(&resource, "provisioningState");
-            if !is(state, "Succeeded") {
+            // Repairing it would put a frozen Service's part of the failed write into effect.
+            let is_frozen = |part: &Value| {
+                let base = Base::leading(text(&part["name"]));
+                ledger.services.values().any(|it| Some(it.base) == base && it.wish.is_frozen())
+            };
+            let frontends = children(&resource, "frontendIPConfigurations");
+            if !(is(state, "Succeeded")
+                || is(state, "Failed") && !frontends.is_empty() && frontends.iter().all(is_frozen))
+            {
                 return Err(format!("{} is {state}", resource["name"]));
             }
         }
-        let busy = self
-            .azure
-            .ids()
-            .into_iter()
-            .find(|id| matches!(id.kind(), Kind::PublicIp | Kind::Nic) && self.azure.is_busy(id));
-        busy.map_or(Ok(()), |id| Err(format!("{} is being written", id.label())))
+        let mut others = [Kind::PublicIp, Kind::Nic, Kind::Instance].into_iter().flat_map(|kind| self.azure.list(kind));
+        let is_written = |it: &Value| {
+            let state = property(it, "provisioningState");
+            is(state, "Updating") || is(state, "Deleting") && it["instanceId"].is_null()
+        };
+        others.find(is_written).map_or(Ok(()), |it| Err(format!("{} is being written", it["name"])))
     }
 
     fn check_released(&self, key: &ServiceKey, own: &[&Listener]) -> Verdict {
@@ -121,15 +129,13 @@ impl World {
         if !must.is_subset(&reached) || !reached.is_subset(&may) {
             return Err(format!("{place} reaches {reached:?} rather than {must:?}"));
         }
+        let is_excused = |node: &String| !wish.floating_ip && self.is_forgotten(node);
         let strangers = self.azure.reach(address, protocol, port, outsider(address));
-        if wish.sources == Sources::Anyone && strangers != reached {
+        if wish.sources == Sources::Anyone && reached.symmetric_difference(&strangers).any(|node| !is_excused(node)) {
             return Err(format!("{place} is closed to some"));
         }
         let enforceable = !(wish.internal && address.is_ipv6() && wish.floating_ip);
-        if wish.is_restricted()
-            && enforceable
-            && strangers.iter().any(|node| wish.floating_ip || !self.is_forgotten(node))
-        {
+        if wish.is_restricted() && enforceable && !strangers.iter().all(is_excused) {
             return Err(format!("{place} lets anyone reach {strangers:?}"));
         }
         let spec = json!(self.cluster.get(key).unwrap().spec);
@@ -164,7 +170,11 @@ impl World {
             record.served = own.map(|listener| (listener.clone(), self.expected_nodes(&listener.balancer).0)).collect();
             settled.push(key.clone());
         }
+        let has_frozen = ledger.services.values().any(|record| record.wish.is_frozen());
         drop(ledger);
+        if has_frozen {
+            self.allowances.note_frozen_entries(self.fleet.departed_addresses());
+        }
         settled.iter().for_each(|key| self.allowances.note_settled(key));
     }
 
@@ -174,9 +184,19 @@ impl World {
         self.tell("nothing more should be written");
         let (calls, patches) = (self.azure.calls().len(), self.cluster.patches().len());
         self.wait(RESYNC + FIRST_LOOK).await?;
+        let died = self.azure.calls().last().map(|call| call.at).unwrap_or_default();
         self.crash();
         self.wait(DOWNTIME + FIRST_LOOK).await?;
-        let write = self.azure.calls().into_iter().skip(calls).find(|call| call.is_write());
+        // Only a refusal tells that a dying instance still holds an emptied load balancer, and a restart forgets it.
+        let is_probe = |call: &Call| {
+            self.fleet.has_dying() && call.code.as_deref() == Some("LoadBalancerInUseByVirtualMachineScaleSet")
+        };
+        let write = self
+            .azure
+            .calls()
+            .into_iter()
+            .skip(calls)
+            .find(|call| call.is_write() && !(call.at > died && is_probe(call)));
         match (write, self.cluster.patches().get(patches)) {
             (Some(call), _) => Err(format!("needless write: {call}")),
             (_, Some(patch)) => Err(format!("needless patch: {patch:?}")),

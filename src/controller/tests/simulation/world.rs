@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use fastrand::Rng;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
 use super::Verdict;
@@ -123,18 +123,11 @@ impl World {
     pub async fn run(&mut self, script: impl AsyncFnOnce(&mut Self) -> Verdict) -> Verdict {
         let (azure, cluster, settings) = (self.azure.clone(), self.cluster.clone(), self.settings.clone());
         let (kill, story) = (self.kill.clone(), self.story.clone());
-        let (_never_paused, paused) = watch::channel(false);
         let lives = async {
             loop {
-                let controller = Controller {
-                    settings: settings.clone(),
-                    arm: Arc::new(HttpArmClient::with_transport(Arc::new(azure.clone()), Telemetry::default())),
-                    cluster: Arc::new(cluster.clone()),
-                    telemetry: Telemetry::default(),
-                    resync: RESYNC,
-                    dry_run: false,
-                    paused: paused.clone(),
-                };
+                let arm = HttpArmClient::with_transport(Arc::new(azure.clone()), Telemetry::default());
+                let controller = Controller::new(settings.clone(), Arc::new(arm), Arc::new(cluster.clone()));
+                let controller = Controller { resync: RESYNC, ..controller };
                 tokio::select! {
                     biased;
                     () = kill.notified() => story.tell("the controller dies".to_owned()),

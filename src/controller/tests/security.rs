@@ -1,0 +1,91 @@
+//! A restriction comes first, and shuts out nobody else.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+
+use super::rig::{INTERNAL, Rig, annotated, on_port};
+use crate::model::{Kind, Protocol};
+use crate::simulator::Fault;
+use crate::simulator::json::{children, children_mut, merge};
+
+const DENY_ALL: (&str, &str) = ("azure-deny-all-except-load-balancer-source-ranges", "true");
+const NO_FLOATING_IP: (&str, &str) = ("azure-disable-load-balancer-floating-ip", "true");
+const INSIDER: &str = "10.200.0.1";
+const OUTSIDER: &str = "10.255.0.1";
+
+fn restricted(port: usize, annotations: &[(&str, &str)]) -> Value {
+    let mut patch = annotated(annotations);
+    merge(&mut patch, on_port(port));
+    merge(&mut patch, json!({"spec": {"loadBalancerSourceRanges": ["10.200.0.0/16"]}}));
+    patch
+}
+
+fn admits(rig: &Rig, address: IpAddr, port: u16, source: &str) -> bool {
+    !rig.azure.reach(address, Protocol::Tcp, port, source.parse().unwrap()).is_empty()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_priority_that_was_changed_by_hand_stays_unless_it_shuts_the_service_out() {
+    for (access, priority, expected) in
+        [("Deny", 100, [500, 4095]), ("Allow", 4096, [500, 4095]), ("Deny", 900, [500, 900])]
+    {
+        let mut rig = Rig::new();
+        let key = rig.serve("db", restricted(80, &[INTERNAL, DENY_ALL])).await;
+        let id = rig.settings.security_group.clone();
+        rig.azure.edit(&id, |group| {
+            let rule = children_mut(group, "securityRules").iter_mut().find(|it| it["properties"]["access"] == access);
+            rule.unwrap()["properties"]["priority"] = json!(priority);
+        });
+        rig.wait(70).await;
+        let group = rig.azure.get(&id).unwrap();
+        let of = |access| {
+            let rule = children(&group, "securityRules").iter().find(|it| it["properties"]["access"] == access);
+            rule.unwrap()["properties"]["priority"].as_u64().unwrap()
+        };
+        assert_eq!([of("Allow"), of("Deny")], expected);
+        assert!(admits(&rig, rig.address(&key), 80, INSIDER) && !admits(&rig, rig.address(&key), 80, OUTSIDER));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_deny_rule_spares_a_sibling_that_is_set_aside_or_has_vanished() {
+    let reasons = [Some(("azlb/paused", "true")), Some(("azure-load-balancer-tcp-idle-timeout", "soon")), None];
+    for (reason, on_nodes) in reasons.into_iter().flat_map(|reason| [(reason, false), (reason, true)]) {
+        let mut rig = Rig::new();
+        let path = if on_nodes { vec![INTERNAL, NO_FLOATING_IP] } else { vec![INTERNAL] };
+        let sibling = rig.serve("sibling", annotated(&path)).await;
+        let address = rig.address(&sibling);
+        match reason {
+            Some(reason) => rig.cluster.merge(&sibling, annotated(&[reason])),
+            None => rig.cluster.force_delete(&sibling),
+        }
+        let pin = address.to_string();
+        let annotations = [&path[..], &[DENY_ALL, ("azure-load-balancer-ipv4", &pin)]].concat();
+        rig.serve("db", restricted(81, &annotations)).await;
+        rig.azure.clear_calls();
+        rig.start().await;
+        rig.settle().await;
+        rig.assert_no_writes();
+        assert!(admits(&rig, address, 80, OUTSIDER), "{reason:?}, on nodes: {on_nodes}");
+        assert!(admits(&rig, address, 81, INSIDER) && !admits(&rig, address, 81, OUTSIDER));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_is_restored_with_a_restriction_gets_no_rule_before_that() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    let address = rig.address(&key);
+    rig.stop().await;
+    rig.cluster.merge(&key, restricted(80, &[]));
+    rig.cluster.restore(&key);
+    rig.azure.inject(Fault::refuse(503, "ServiceUnavailable").writes().kind(Kind::SecurityGroup).always());
+    rig.azure.clear_calls();
+    rig.settle().await;
+    assert_eq!(rig.azure.writes_to(Kind::LoadBalancer), 0);
+    rig.azure.clear_faults();
+    rig.wait(70).await;
+    assert_eq!(rig.address(&key), address);
+    assert!(admits(&rig, address, 80, INSIDER) && !admits(&rig, address, 80, "192.0.2.1"));
+}
