@@ -1,4 +1,4 @@
-//! The cost of one plan of a settled cluster, in time and in memory, as rules and nodes grow.
+//! The cost of one plan, in time and in memory, as rules and nodes grow.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use azlb::unstable::control::{
     Cluster, Controller, HttpArmClient, Observer, Owner, PoolKind, Settings, extras, perform_read,
 };
 use azlb::unstable::simulator::{Azure, FakeCluster, ScaleSet, service};
-use azlb::unstable::telemetry::Telemetry;
+use azlb::unstable::telemetry::{Kind, Telemetry};
 use criterion::{Criterion, criterion_group, criterion_main};
 use futures::StreamExt;
 use peak_alloc::PeakAlloc;
@@ -20,6 +20,28 @@ static HEAP: PeakAlloc = PeakAlloc;
 const MOST_SERVICES: usize = 500;
 const RULES_AND_NODES: [(usize, usize); 5] = [(50, 50), (500, 50), (1500, 50), (50, 500), (50, 5000)];
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Work {
+    Settled,
+    /// Every frontend, rule, probe and security rule has to be written.
+    Adding,
+    /// Every Service has been deleted.
+    Removing,
+}
+
+impl Work {
+    fn arrange(self, azure: &Azure, cluster: &FakeCluster, settings: &Settings) {
+        match self {
+            Self::Settled => {}
+            Self::Adding => {
+                azure.remove(&azure.group().resource(Kind::LoadBalancer, "kubernetes"));
+                azure.edit(&settings.security_group, |group| group["properties"]["securityRules"] = json!([]));
+            }
+            Self::Removing => cluster.services().iter().for_each(|key| cluster.delete(key)),
+        }
+    }
+}
+
 fn client(azure: &Azure) -> HttpArmClient {
     HttpArmClient::with_transport(Arc::new(azure.clone()), Telemetry::default())
 }
@@ -30,7 +52,9 @@ async fn settle(azure: &Azure, settings: &Settings, rules: usize, nodes: usize) 
     (0..nodes).for_each(|_| cluster.apply_node(azure.add_instance(&set)));
     let ports = rules.div_ceil(MOST_SERVICES);
     for number in 0..rules / ports {
-        let each = (0..ports).map(|port| json!({"name": format!("p{port}"), "port": 1000 + number * ports + port}));
+        // Half of the Services share their ports, and so one security rule.
+        let first = if number % 2 == 0 { 80 } else { 1000 + number * ports };
+        let each = (0..ports).map(|port| json!({"name": format!("p{port}"), "port": first + port}));
         cluster.create(service(&format!("s{number}"), json!({"spec": {"ports": each.collect::<Value>()}})));
     }
     let controller = Controller::new(settings.clone(), Arc::new(client(azure)), Arc::new(cluster.clone()));
@@ -52,7 +76,6 @@ async fn observe<'s>(azure: &Azure, cluster: &FakeCluster, settings: &'s Setting
     }
     loop {
         let plan = observer.plan(0);
-        assert!(plan.writes.is_empty(), "the cluster is not settled");
         if plan.reads.is_empty() {
             return observer;
         }
@@ -66,22 +89,34 @@ async fn observe<'s>(azure: &Azure, cluster: &FakeCluster, settings: &'s Setting
 fn plan(criterion: &mut Criterion) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let _clock = runtime.enter();
-    for (rules, nodes) in RULES_AND_NODES {
-        let azure = Azure::new(0);
-        let defaults = Settings::with_defaults(Owner::new("kubernetes", None), &azure.group());
-        let settings = Settings { pool_kind: PoolKind::Addresses, ..defaults };
-        let cluster = runtime.block_on(settle(&azure, &settings, rules, nodes));
-        let mut observer = runtime.block_on(observe(&azure, &cluster, &settings));
-        criterion.bench_function(&format!("{rules} rules, {nodes} nodes"), |bencher| bencher.iter(|| observer.plan(0)));
+    for work in [Work::Settled, Work::Adding, Work::Removing] {
+        for (rules, nodes) in RULES_AND_NODES {
+            let azure = Azure::new(0);
+            let defaults = Settings::with_defaults(Owner::new("kubernetes", None), &azure.group());
+            let settings = Settings { pool_kind: PoolKind::Addresses, ..defaults };
+            let cluster = runtime.block_on(settle(&azure, &settings, rules, nodes));
+            work.arrange(&azure, &cluster, &settings);
+            let mut observer = runtime.block_on(observe(&azure, &cluster, &settings));
+            let expected = if work == Work::Settled { 0 } else { 2 };
+            assert_eq!(observer.plan(0).writes.len(), expected, "work takes the load balancer and the security group");
 
-        let before = HEAP.current_usage();
-        HEAP.reset_peak_usage();
-        observer.plan(0);
-        let per_plan = HEAP.peak_usage() - before;
-        drop(observer);
-        let kept = before - HEAP.current_usage();
-        println!("{:24}memory: {} KiB kept, {} KiB more during a plan\n", "", kept / 1024, per_plan / 1024);
+            let name = format!("{work:?}, {rules} rules, {nodes} nodes");
+            criterion.bench_function(&name, |bencher| bencher.iter(|| observer.plan(0)));
+            let (before, per_plan) = (HEAP.current_usage(), one_plan(&mut observer));
+            drop(observer);
+            let kept = before - HEAP.current_usage();
+            println!("{name}: {} KiB kept, {} KiB more during a plan\n", kept / 1024, per_plan / 1024);
+        }
     }
+}
+
+/// Returns the memory that it takes. It keeps its symbol, so that Callgrind can count its instructions.
+#[inline(never)]
+fn one_plan(observer: &mut Observer) -> usize {
+    let before = HEAP.current_usage();
+    HEAP.reset_peak_usage();
+    observer.plan(0);
+    HEAP.peak_usage() - before
 }
 
 criterion_group! {
