@@ -8,7 +8,7 @@ use azlb::unstable::control::{
 };
 use azlb::unstable::simulator::{Azure, FakeCluster, ScaleSet, service};
 use azlb::unstable::telemetry::{Kind, Telemetry};
-use criterion::{Criterion, criterion_group, criterion_main};
+use criterion::{BatchSize, Criterion, criterion_group, criterion_main};
 use futures::StreamExt;
 use peak_alloc::PeakAlloc;
 use serde_json::{Value, json};
@@ -18,6 +18,7 @@ static HEAP: PeakAlloc = PeakAlloc;
 
 /// Each has its own frontend, of which Azure allows 600. More rules than this become more ports per Service.
 const MOST_SERVICES: usize = 500;
+const MORE_THAN_ANY_CACHE: usize = 128 << 20;
 const RULES_AND_NODES: [(usize, usize); 5] = [(50, 50), (500, 50), (1500, 50), (50, 500), (50, 5000)];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,25 +90,43 @@ async fn observe<'s>(azure: &Azure, cluster: &FakeCluster, settings: &'s Setting
 fn plan(criterion: &mut Criterion) {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
     let _clock = runtime.enter();
+    let mut ballast = vec![0_u8; MORE_THAN_ANY_CACHE];
     for work in [Work::Settled, Work::Adding, Work::Removing] {
         for (rules, nodes) in RULES_AND_NODES {
             let azure = Azure::new(0);
             let defaults = Settings::with_defaults(Owner::new("kubernetes", None), &azure.group());
             let settings = Settings { pool_kind: PoolKind::Addresses, ..defaults };
-            let cluster = runtime.block_on(settle(&azure, &settings, rules, nodes));
-            work.arrange(&azure, &cluster, &settings);
-            let mut observer = runtime.block_on(observe(&azure, &cluster, &settings));
-            let expected = if work == Work::Settled { 0 } else { 2 };
-            assert_eq!(observer.plan(0).writes.len(), expected, "work takes the load balancer and the security group");
-
-            let name = format!("{work:?}, {rules} rules, {nodes} nodes");
-            criterion.bench_function(&name, |bencher| bencher.iter(|| observer.plan(0)));
+            let prepare = || {
+                let cluster = runtime.block_on(settle(&azure, &settings, rules, nodes));
+                work.arrange(&azure, &cluster, &settings);
+                let mut observer = runtime.block_on(observe(&azure, &cluster, &settings));
+                let expected = if work == Work::Settled { 0 } else { 2 };
+                assert_eq!(
+                    observer.plan(0).writes.len(),
+                    expected,
+                    "work takes the load balancer and the security group"
+                );
+                observer
+            };
+            let (name, mut observer) = (format!("{work:?}, {rules} rules, {nodes} nodes"), None);
+            criterion.bench_function(&name, |bencher| {
+                let observer = observer.get_or_insert_with(prepare);
+                bencher.iter_batched(|| evict_caches(&mut ballast), |()| observer.plan(0), BatchSize::PerIteration);
+            });
+            let Some(mut observer) = observer else { continue };
             let (before, per_plan) = (HEAP.current_usage(), one_plan(&mut observer));
             drop(observer);
             let kept = before - HEAP.current_usage();
             println!("{name}: {} KiB kept, {} KiB more during a plan\n", kept / 1024, per_plan / 1024);
         }
     }
+}
+
+/// In a tight loop a small cluster stays in the processor's cache and a large one does not, which says nothing about
+/// the planner. A controller plans between waits.
+fn evict_caches(ballast: &mut [u8]) {
+    ballast.iter_mut().step_by(64).for_each(|byte| *byte = byte.wrapping_add(1));
+    std::hint::black_box(ballast);
 }
 
 /// Returns the memory that it takes. It keeps its symbol, so that Callgrind can count its instructions.
