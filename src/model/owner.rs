@@ -175,6 +175,11 @@ impl Owner {
         name.strip_prefix(self.security_prefix()).is_some_and(|rest| rest.starts_with('_'))
     }
 
+    /// Whether a security rule is of this owner's kind, or an old upstream release's.
+    pub fn may_edit_security_rule(&self, name: &str) -> bool {
+        self.manages_security_rule(name) || self.is_legacy_security_rule(name)
+    }
+
     /// Whether an old upstream release wrote this security rule: one per Service and port, or one shared per port.
     pub fn is_legacy_security_rule(&self, name: &str) -> bool {
         let name = name.to_ascii_lowercase();

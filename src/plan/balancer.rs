@@ -7,7 +7,7 @@ use super::assembly::{Assembly, assemble, properties};
 use super::case::Case;
 use super::delta::Part;
 use super::draft::{self, Draft};
-use super::pool::PoolPlan;
+use super::pool::{self, PoolPlan};
 use super::security::Clearance;
 use super::survey::Survey;
 use super::vacate::Vacancy;
@@ -15,7 +15,7 @@ use super::write::{Action, Change, Verb, Write};
 use super::{pool_write, tags, trail};
 use crate::inventory::Observed;
 use crate::model::resource::{LoadBalancer, State};
-use crate::model::{Base, Document, RawObject, Tags, tag};
+use crate::model::{Document, RawObject, Tags, tag};
 
 pub fn write(
     survey: &Survey,
@@ -107,12 +107,13 @@ fn wanted_tags(
 ) -> Tags {
     let mut tags = draft::upkept_tags(survey, &survey.balancers[draft.balancer]);
     for (number, note) in draft.deltas.iter().filter_map(|(number, delta)| Some((number, delta.note.as_ref()?))) {
-        let key = trail::key(cases[*number].service.base);
-        if tags.get(&key).is_some() || trail::has_room(&tags) {
-            tags.set_list(&key, note.iter().map(String::as_str));
-        }
+        tags.set_list(&trail::key(cases[*number].service.base), note.iter().map(String::as_str));
     }
-    let is_preconfigured = survey.balancers[draft.balancer].is_preconfigured(survey.settings);
+    let balancer = &survey.balancers[draft.balancer];
+    for base in balancer.noted().into_iter().filter(|base| trail::is_spent(survey, balancer, *base)) {
+        tags.remove(&trail::key(base));
+    }
+    let is_preconfigured = balancer.is_preconfigured(survey.settings);
     let created = edits.iter().filter(|edit| edit.part == Part::Pool && edit.document.is_some()).map(|edit| &edit.name);
     let operators = created.filter(|name| is_preconfigured && survey.is_cluster_pool(name));
     // Without a rule, nothing else shows whose a pool is that is named after a namespace and a Service.
@@ -120,9 +121,7 @@ fn wanted_tags(
         draft.deltas.keys().filter_map(|number| cases[*number].target()).filter(|it| it.balancer == draft.balancer);
     let wanted = targets.flat_map(|it| &it.fronts).flat_map(|front| front.next_pool.iter().chain([&front.pool]));
     let unused = wanted.filter(|name| {
-        !survey.is_cluster_pool(name)
-            && Base::leading(name).is_none()
-            && !used.contains(&(Part::Pool, name.to_lowercase()))
+        pool::is_named_after_a_service(survey, name) && !used.contains(&(Part::Pool, name.to_lowercase()))
     });
     let filling =
         still_filling(survey, draft, pools, old).into_iter().chain(operators.chain(unused).map(String::as_str));

@@ -35,6 +35,8 @@ pub struct Delta {
     pub stage: Stage,
     /// The new value of its `azlb-leaving-` tag, if that changes.
     pub note: Option<Vec<String>>,
+    /// Without a note, no list would lead to what it leaves either.
+    pub needs_note: bool,
     pub halt: Option<Halt>,
 }
 
@@ -45,7 +47,7 @@ impl Delta {
 }
 
 pub fn between<'a>(survey: &Survey<'a>, index: usize, number: usize, case: &Case<'a>, exits: &Exits) -> Delta {
-    let delta = Delta { edits: Vec::new(), stage: Stage::Finishing, note: None, halt: None };
+    let delta = Delta { edits: Vec::new(), stage: Stage::Finishing, note: None, needs_note: false, halt: None };
     let mut builder = Builder { survey, index, balancer: &survey.balancers[index], case, delta };
     let is_unread =
         |it: &Holding| exits.departures.get(&(index, it.place.frontend.key.as_str())).is_some_and(|it| it.is_unread);
@@ -283,13 +285,13 @@ impl<'a> Builder<'_, 'a> {
     }
 
     fn note(&mut self, mut entries: Vec<String>, exits: &Exits) {
-        let (survey, case, Some(doc)) = (self.survey, self.case, self.balancer.doc) else { return };
+        let (survey, case) = (self.survey, self.case);
         let old = self.balancer.note_of(case.service.base);
-        if old.is_empty() && (self.delta.edits.is_empty() || !trail::has_room(&doc.meta.tags)) {
+        if old.is_empty() && self.delta.edits.is_empty() {
             return;
         }
         let is_replaced = |ip: &PublicIp, target: &Target| {
-            case.publishes(ip.address)
+            case.own_published().any(|address| Some(address) == ip.address)
                 && survey.owns(ip)
                 && target.fronts.iter().all(|it| it.public_ip() != Some(&ip.meta.id))
         };
@@ -298,8 +300,13 @@ impl<'a> Builder<'_, 'a> {
         let held = case.holdings.iter().filter(|it| it.place.balancer == self.index).filter_map(|it| it.public_ip);
         let noted = trail::public_ips(survey, self.balancer, case.service.base)
             .filter_map(|id| survey.azure.known(&id).present());
-        let ips = held.chain(noted).filter(may_go).filter_map(|ip| trail::entry_for(survey, case.service, ip));
-        entries.extend(ips.collect::<BTreeSet<_>>());
+        let ips: Vec<&PublicIp> = held.chain(noted).filter(may_go).collect();
+        let is_listed = |ip: &&PublicIp| {
+            ip.meta.id.is_in(&survey.settings.public_ip_group)
+                || ip.meta.id.is_in(&survey.public_ip_group(case.service))
+        };
+        self.delta.needs_note = !entries.is_empty() || !ips.iter().all(is_listed);
+        entries.extend(ips.iter().filter_map(|ip| trail::entry_for(survey, case.service, ip)).collect::<BTreeSet<_>>());
         let entries = Tags::fitting(entries.iter().map(String::as_str));
         if entries != old {
             self.delta.note = Some(entries.into_iter().map(str::to_owned).collect());

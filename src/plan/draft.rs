@@ -8,7 +8,8 @@ use super::case::{Case, Stage};
 use super::delta::{self, Delta, Part};
 use super::departure::Exits;
 use super::survey::{Balancer, Survey};
-use super::{drain, tags, trail};
+use super::{drain, tag_room, tags, trail};
+use crate::model::resource::PublicIp;
 use crate::model::{Base, SHARED_PROBE, Tags, tag};
 
 pub struct Draft {
@@ -51,6 +52,7 @@ fn draft<'a>(survey: &Survey<'a>, index: usize, cases: &mut [Case<'a>], exits: &
     let waiting: BTreeSet<Base> = deltas.keys().map(|number| cases[*number].service.base).collect();
     let batch = survey.azure.batch(&balancer.id, &waiting);
     deltas.retain(|number, _| batch.contains(&cases[*number].service.base));
+    tag_room::share(survey, balancer, cases, &mut deltas);
 
     let in_use = balancer.doc.filter(|doc| is_in_use && !doc.basic);
     let needs_upkeep = in_use.is_some_and(|doc| balancer.is_failed() || upkept_tags(survey, balancer) != doc.meta.tags);
@@ -70,7 +72,11 @@ fn tell(survey: &Survey, index: usize, case: &mut Case, delta: &Delta) -> bool {
     let balancer = &survey.balancers[index];
     let target = case.target().filter(|target| target.balancer == index);
     let has_written = survey.unconfirmed.of(&case.service.base).contains(&&balancer.id);
-    let is_involved = target.is_some() || has_written || !delta.is_empty() || case.holds_on(index);
+    // A removal that failed can show as made, and leave only these signs.
+    let is_attached = |ip: &&PublicIp| ip.attached_to.as_ref().is_some_and(|user| user.is_inside(&balancer.id));
+    let has_trace = !balancer.note_of(case.service.base).is_empty()
+        || balancer.is_failed() && survey.public_ips_of(case.service.base).iter().any(is_attached);
+    let is_involved = target.is_some() || has_written || has_trace || !delta.is_empty() || case.holds_on(index);
     // Whatever holds it up has said so; this only keeps its address from being published.
     case.in_doubt |=
         target.is_some_and(|it| it.gated || it.fronts.iter().any(|front| front.frontend_on(index).is_none()));

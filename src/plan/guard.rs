@@ -59,8 +59,7 @@ pub(super) fn check(survey: &Survey, write: &Write) -> Result<(), String> {
             let kept = names(&Parts::of(body)?.security_rules);
             let rules = survey.azure.known::<SecurityGroup>(id).present().into_iter().flat_map(|group| &group.rules);
             rules.filter(|rule| !kept.contains(&rule.key)).try_for_each(|rule| {
-                let is_ours =
-                    survey.owner.manages_security_rule(&rule.name) || survey.owner.is_legacy_security_rule(&rule.name);
+                let is_ours = survey.owner.may_edit_security_rule(&rule.name);
                 require(is_ours, || format!("remove the foreign rule {}", rule.name))
             })
         }

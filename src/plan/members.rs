@@ -13,7 +13,7 @@ use super::write::{Change, Verb};
 use crate::config::PoolKind;
 use crate::inventory::{Lookup, Observed};
 use crate::model::resource::{NetworkProfile, Nic, ScaleSet, Skip, State, Vm};
-use crate::model::{ErrorClass, Family, Kind, Node, Problem, ResourceId};
+use crate::model::{Family, Kind, Node, Problem, ResourceId};
 
 pub fn follow_nodes<'a>(
     survey: &Survey<'a>,
@@ -36,6 +36,7 @@ pub fn follow_nodes<'a>(
         }
         .run();
     }
+    (0..survey.balancers.len()).for_each(|index| repair_nics(survey, index, writes));
 }
 
 /// Where a scale set's model stands with a pool.
@@ -88,7 +89,6 @@ impl<'a> Follower<'_, '_, 'a> {
         leavers.extend(departed.map(|node| (node, Reason::Deleted)));
         leavers.retain(|(node, _)| node.vm().is_some_and(|vm| staying.insert(vm)));
         self.dismiss(&leavers);
-        self.repair_nics();
 
         let has_members = self.pool.observed.is_some_and(|it| it.size() > 0);
         self.pool.is_growing = self.joining > 0 || self.obstacle.is_some();
@@ -251,24 +251,25 @@ impl<'a> Follower<'_, '_, 'a> {
             }
         }
     }
+}
 
-    /// One member in the state `Failed` blocks every write to its load balancer.
-    fn repair_nics(&mut self) {
-        let (azure, balancer) = (self.survey.azure, &self.survey.balancers[self.pool.balancer].id);
-        if azure.setback(balancer).is_none_or(|setback| setback.error.class() != ErrorClass::Dependency) {
-            return;
-        }
-        let members = self.pool.observed.iter().flat_map(|pool| &pool.machines).filter(|id| id.kind() == Kind::Nic);
-        for nic in
-            members.filter_map(|id| azure.known::<Nic>(id).present()).filter(|nic| nic.meta.state == State::Failed)
+/// One member in the state `Failed` blocks every write to its load balancer, even one that removes its last Service.
+fn repair_nics<'a>(survey: &Survey<'a>, index: usize, writes: &mut MemberWrites<'_, 'a>) {
+    let (azure, balancer) = (survey.azure, &survey.balancers[index]);
+    if !survey.is_blocked(balancer) || survey.owner.class().is_some() || balancer.is_preconfigured(survey.settings) {
+        return;
+    }
+    let pools = balancer.pools.values().filter(|pool| survey.is_cluster_pool(&pool.key));
+    let members: BTreeSet<&ResourceId> =
+        pools.flat_map(|pool| &pool.machines).filter(|id| id.kind() == Kind::Nic).collect();
+    let nics = members.into_iter().filter_map(|id| azure.known::<Nic>(id).present());
+    for nic in nics.filter(|nic| nic.meta.state == State::Failed) {
+        let is_dying = |vm| matches!(azure.vm(vm), Lookup::Skipped(Skip::VmDeleting) | Lookup::Unread(_));
+        if let Some(nic) =
+            azure.fresh::<Nic>(&nic.meta.id).present().filter(|nic| !nic.vm.as_ref().is_some_and(is_dying))
         {
-            let is_dying = |vm| matches!(azure.vm(vm), Lookup::Skipped(Skip::VmDeleting) | Lookup::Unread(_));
-            if let Some(nic) =
-                azure.fresh::<Nic>(&nic.meta.id).present().filter(|nic| !nic.vm.as_ref().is_some_and(is_dying))
-            {
-                let holder = Holder { meta: &nic.meta, profile: &nic.profile, vm: nic.vm.as_ref() };
-                self.writes.add(self.pool.balancer, holder, Step::Repair, Change::repair());
-            }
+            let holder = Holder { meta: &nic.meta, profile: &nic.profile, vm: nic.vm.as_ref() };
+            writes.add(index, holder, Step::Repair, Change::repair());
         }
     }
 }

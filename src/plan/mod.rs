@@ -30,6 +30,7 @@ mod roster;
 mod rule;
 mod security;
 mod survey;
+mod tag_room;
 mod tags;
 mod trail;
 mod vacate;

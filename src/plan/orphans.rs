@@ -7,6 +7,7 @@ use hashbrown::HashSet;
 
 use super::case::Case;
 use super::survey::{Survey, released_by};
+use super::trail;
 use crate::model::resource::{Frontend, PublicIp};
 use crate::model::{Base, Kind, ResourceId, ServiceKey, tag};
 
@@ -38,6 +39,15 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
 
     for balancer in &survey.balancers {
         let Some(doc) = balancer.doc.filter(|doc| !doc.basic) else { continue };
+        let mut noted = balancer
+            .noted()
+            .into_iter()
+            .filter(has_vanished)
+            .flat_map(|base| trail::public_ips(survey, balancer, base));
+        // Having them read brings them among the survey's public IPs.
+        if noted.any(|id| survey.require::<PublicIp>(&id).is_err() && !survey.azure.has_failed_read(&id)) {
+            return None;
+        }
         // Another cluster's rules on a shared load balancer use that cluster's pools.
         let is_our_pool = |key: &String| {
             survey.is_cluster_pool(key) || Base::leading(key).is_some() || survey.settings.several_balancers

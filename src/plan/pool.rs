@@ -11,7 +11,7 @@ use crate::config::PoolKind;
 use crate::intent::Goal;
 use crate::inventory::Lookup;
 use crate::model::resource::Pool;
-use crate::model::{Family, Node, Problem, ResourceId, tag};
+use crate::model::{Base, Family, Node, Problem, ResourceId, tag};
 
 pub const UPDATE_FAILED: &str = "UpdateLoadBalancerFailed";
 
@@ -143,6 +143,11 @@ fn collect<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Vec<PoolPlan<'a>> {
         }
     };
     users.into_iter().map(plan).collect()
+}
+
+/// Whether a pool that a Service is to use has the name `namespace-name`, which anybody could have chosen.
+pub fn is_named_after_a_service(survey: &Survey, name: &str) -> bool {
+    !survey.is_cluster_pool(name) && Base::leading(name).is_none()
 }
 
 /// Whether azlb made a pool under a name that others use too, and has yet to put it to use.

@@ -4,17 +4,13 @@
 //! under another name or in another group shows only in a list, which may lag or never be read.
 
 use super::survey::{Balancer, Survey};
+use crate::config::names;
 use crate::intent::Service;
 use crate::model::resource::PublicIp;
-use crate::model::{Base, Kind, ResourceId, Tags, tag};
+use crate::model::{Base, Kind, ResourceId, tag};
 
 pub fn key(base: Base) -> String {
     format!("{}{base}", tag::LEAVING)
-}
-
-/// Leaves room for the load balancer's other tags.
-pub fn has_room(tags: &Tags) -> bool {
-    tags.iter().count() < Tags::MOST - 3
 }
 
 pub fn names_public_ip(entry: &str) -> bool {
@@ -31,8 +27,15 @@ pub fn entry_for(survey: &Survey, service: &Service, ip: &PublicIp) -> Option<St
 pub fn public_ips(survey: &Survey, balancer: &Balancer, base: Base) -> impl Iterator<Item = ResourceId> {
     balancer.note_of(base).iter().filter_map(|entry| {
         let (group, name) = entry.split_once('/')?;
-        // Anybody may have edited the tag, and parsing checks that it can go into a URL.
-        let unchecked = survey.settings.public_ip_group.sibling(group).resource(Kind::PublicIp, name);
-        unchecked.as_str().parse().ok().filter(|id: &ResourceId| id.kind() == Kind::PublicIp)
+        // Anybody may have edited the tag.
+        let (group, name) = (names::resource_group(group).ok()?, names::resource_name(name).ok()?);
+        Some(survey.settings.public_ip_group.sibling(group).resource(Kind::PublicIp, name))
     })
+}
+
+/// Whether a note is a vanished Service's, and all that it names is gone.
+pub fn is_spent(survey: &Survey, balancer: &Balancer, base: Base) -> bool {
+    !survey.live.contains_key(&base)
+        && balancer.note_of(base).iter().all(|entry| balancer.frontend(entry).is_none())
+        && public_ips(survey, balancer, base).all(|id| matches!(survey.require::<PublicIp>(&id), Ok(None)))
 }

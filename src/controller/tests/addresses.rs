@@ -274,3 +274,34 @@ async fn an_address_that_another_class_made_for_the_same_uid_is_left_alone() {
     rig.remove(&key).await;
     assert_eq!(rig.azure.list(Kind::PublicIp), [made]);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_paused_services_failed_address_blocks_nobody() {
+    let mut rig = Rig::new();
+    let paused = rig.serve("paused", json!({})).await;
+    rig.cluster.merge(&paused, annotated(&[("azlb/paused", "true")]));
+    let id = rig.id(Kind::PublicIp, &format!("kubernetes-{}", rig.base(&paused)));
+    let tags = rig.azure.get(&id).unwrap()["tags"].clone();
+    rig.azure.mark_failed(&id);
+    rig.serve("web", json!({})).await;
+    assert_eq!(rig.azure.get(&id).unwrap()["tags"], tags);
+    rig.assert_served_by(&paused, &["w1", "w2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_only_a_pin_kept_goes_with_the_pin() {
+    let mut rig = Rig::new();
+    let maker = rig.serve("maker", json!({})).await;
+    let (pin, invalid) = ("azure-load-balancer-ipv4", "azure-load-balancer-tcp-idle-timeout");
+    rig.azure.inject(Fault::refuse(400, "Unexplained").writes().kind(Kind::LoadBalancer).always());
+    let heir = rig.create("heir", on_port(81));
+    rig.cluster.merge(&heir, annotated(&[(pin, &rig.address(&maker).to_string())]));
+    rig.settle().await;
+    rig.cluster.merge(&heir, annotated(&[(invalid, "soon")]));
+    rig.azure.clear_faults();
+    rig.remove(&maker).await;
+    assert_eq!(rig.azure.list(Kind::PublicIp).len(), 1);
+    rig.cluster.merge(&heir, annotated(&[(pin, ""), (invalid, ""), INTERNAL]));
+    rig.settle().await;
+    assert!(rig.is_ready(&heir) && rig.azure.list(Kind::PublicIp).is_empty());
+}

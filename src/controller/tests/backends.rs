@@ -350,3 +350,14 @@ async fn an_instance_that_dies_while_it_leaves_is_waited_for_quietly() {
     rig.wait(70).await;
     rig.assert_nothing_left();
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_nic_holds_up_no_deletion() {
+    let mut rig = Rig::new();
+    let orphan = rig.create("orphan", json!({}));
+    let key = rig.serve("web", json!({})).await;
+    rig.cluster.force_delete(&orphan);
+    rig.azure.mark_failed(&rig.azure.ids().into_iter().find(|id| id.kind() == Kind::Nic).unwrap());
+    rig.remove(&key).await;
+    assert_eq!(rig.azure.listeners().len(), 1);
+}

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::rig::{INTERNAL, Rig, annotated, on_port};
 use crate::model::{Kind, ServiceKey};
+use crate::simulator::Fault;
 
 const GROUP: &str = "azure-load-balancer-resource-group";
 const RETAIN: (&str, &str) = ("azlb/reclaim-policy", "Retain");
@@ -105,4 +106,33 @@ async fn an_address_whose_frontend_is_a_sharers_goes_with_both_services() {
     rig.remove(&sharer).await;
     assert!(rig.cluster.get(&maker).is_none());
     rig.assert_nothing_left();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_removal_that_failed_just_before_a_crash_is_made_again() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    rig.cluster.restore(&key);
+    rig.settle().await;
+    rig.azure.inject(Fault::fail_operation("InternalServerError").kind(Kind::LoadBalancer).body("azlb-retired"));
+    rig.cluster.delete(&key);
+    rig.time_until(|rig| rig.azure.list(Kind::LoadBalancer)[0]["tags"]["azlb-retired"].is_string()).await;
+    rig.start().await;
+    rig.settle().await;
+    assert!(rig.cluster.get(&key).is_none());
+    rig.assert_nothing_left();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_note_that_leads_nowhere_holds_nobody_up() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    let (id, base) = (rig.id(Kind::LoadBalancer, "kubernetes"), rig.base(&key));
+    let lookalike = format!("azlb-leaving-{base}-old");
+    let vanished = format!("azlb-leaving-a{}", "0".repeat(31));
+    let tags = json!({&lookalike: "x", format!("azlb-leaving-{base}"): "a?b/../c,gone,far/gone", vanished: "gone"});
+    rig.azure.edit(&id, |it| it["tags"] = tags);
+    rig.wait(70).await;
+    assert!(rig.is_ready(&key));
+    assert_eq!(rig.azure.get(&id).unwrap()["tags"], json!({lookalike: "x"}));
 }

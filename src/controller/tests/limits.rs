@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::rig::{Rig, annotated, on_port};
+use super::rig::{INTERNAL, Rig, annotated, on_port};
 use crate::model::Kind;
 use crate::simulator::{Fault, ScaleSet};
 
@@ -77,4 +77,31 @@ async fn a_refusal_that_names_nobody_is_traced_by_halving() {
         assert!(rig.warnings(&keys[10]).is_empty());
         rig.remove(&keys[11]).await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_restored_services_than_a_load_balancer_has_tags_can_leave_it_together() {
+    let mut rig = Rig::new();
+    let keys: Vec<_> = (0..60).map(|number| rig.create(&format!("s{number}"), json!({}))).collect();
+    rig.settle().await;
+    keys.iter().for_each(|key| _ = rig.cluster.restore(key));
+    rig.settle().await;
+    keys.iter().for_each(|key| rig.cluster.merge(key, annotated(&[INTERNAL])));
+    rig.wait(50).await;
+    assert!(keys.iter().all(|key| rig.is_ready(key)));
+    assert_eq!([Kind::PublicIp, Kind::LoadBalancer].map(|kind| rig.azure.list(kind).len()), [0, 1]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_local_pools_than_a_tag_can_name_leave_none_behind() {
+    let mut rig = Rig::new().with_two_balancers();
+    let keys: Vec<_> =
+        (0..20).map(|number| rig.create(&format!("a-rather-long-name-for-a-service-{number}"), json!({}))).collect();
+    rig.settle().await;
+    keys.iter().for_each(|key| rig.cluster.merge(key, json!({"spec": {"externalTrafficPolicy": "Local"}})));
+    rig.wait(120).await;
+    assert!(keys.iter().all(|key| rig.is_ready(key)));
+    keys.iter().for_each(|key| rig.cluster.delete(key));
+    rig.settle().await;
+    rig.assert_nothing_left();
 }

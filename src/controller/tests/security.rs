@@ -1,5 +1,6 @@
 //! A restriction comes first, and shuts out nobody else.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use serde_json::{Value, json};
@@ -88,4 +89,37 @@ async fn a_service_that_is_restored_with_a_restriction_gets_no_rule_before_that(
     rig.wait(70).await;
     assert_eq!(rig.address(&key), address);
     assert!(admits(&rig, address, 80, INSIDER) && !admits(&rig, address, 80, "192.0.2.1"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deny_rule_that_was_moved_ahead_with_its_allow_rules_stays_there() {
+    let mut rig = Rig::new();
+    rig.serve("first", restricted(80, &[INTERNAL, DENY_ALL])).await;
+    let id = rig.settings.security_group.clone();
+    rig.azure.edit(&id, |group| {
+        for rule in children_mut(group, "securityRules") {
+            rule["properties"]["priority"] = json!(if rule["properties"]["access"] == "Deny" { 400 } else { 300 });
+        }
+    });
+    let key = rig.serve("second", restricted(81, &[INTERNAL, DENY_ALL])).await;
+    let group = rig.azure.get(&id).unwrap();
+    let priorities: BTreeSet<_> =
+        children(&group, "securityRules").iter().map(|it| it["properties"]["priority"].as_u64()).collect();
+    assert_eq!(priorities, [300, 399, 400].map(Some).into());
+    assert!(admits(&rig, rig.address(&key), 81, INSIDER));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_new_node_is_denied_while_its_service_is_on_its_way_off_the_nodes() {
+    let mut rig = Rig::new().with_address_pools();
+    let key = rig.serve("db", restricted(80, &[INTERNAL, DENY_ALL, NO_FLOATING_IP])).await;
+    rig.azure.inject(Fault::refuse(400, "Unexplained").writes().kind(Kind::LoadBalancer).always());
+    rig.cluster.merge(&key, annotated(&[(NO_FLOATING_IP.0, "")]));
+    rig.settle().await;
+    rig.add_vm("w3");
+    rig.settle().await;
+    assert!(!admits(&rig, rig.address(&key), 80, OUTSIDER));
+    rig.azure.clear_faults();
+    rig.wait(70).await;
+    assert_eq!(rig.served_by(&key), rig.nodes());
 }

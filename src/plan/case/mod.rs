@@ -75,7 +75,7 @@ impl<'a> Case<'a> {
         let service = self.service;
         let (mut places, mut outcome) = (Vec::new(), Ok(()));
         for (index, balancer) in survey.balancers.iter().enumerate() {
-            for id in trail::public_ips(survey, balancer, service.base).filter(|id| !survey.azure.may_not_read(id)) {
+            for id in trail::public_ips(survey, balancer, service.base) {
                 outcome = outcome.and(survey.require::<PublicIp>(&id).map(drop));
             }
             let used = balancer.rules_of(service.base).iter().map(|rule| rule.frontend.as_str());

@@ -57,9 +57,7 @@ pub fn gates(
     let mut rules: Vec<&SecurityRule> =
         group.rules.iter().filter(|it| it.inbound && it.concerns(protocol, port)).collect();
     rules.sort_by_key(|rule| rule.priority);
-    let is_ours = |rule: &SecurityRule| {
-        survey.owner.manages_security_rule(&rule.name) || survey.owner.is_legacy_security_rule(&rule.name)
-    };
+    let is_ours = |rule: &SecurityRule| survey.owner.may_edit_security_rule(&rule.name);
     let access = service.intent().and_then(|intent| intent.access.clone()).unwrap_or_default();
     let everybody = if holding.public_ip.is_some() { INTERNET } else { NETWORK };
     let mut gates = BTreeMap::<Passage, Vec<String>>::new();

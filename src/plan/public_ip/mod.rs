@@ -16,7 +16,7 @@ use crate::model::{Family, ResourceId, Tags, tag};
 use crate::plan::case::{Case, Course, Halt, Site, Stage};
 use crate::plan::departure::Departures;
 use crate::plan::security::Clearance;
-use crate::plan::survey::Survey;
+use crate::plan::survey::{Balancer, Survey};
 use crate::plan::write::{Action, Change, Verb, Write};
 use crate::plan::{rule, tags};
 
@@ -55,7 +55,27 @@ pub fn plan<'a>(
         job.tell_users(write.is_some());
         writes.extend(write.filter(|_| !survey.azure.is_resting(&id)));
     }
+    unblock_balancers(survey, writes);
     doomed
+}
+
+/// One public IP in the state `Failed` blocks every write to its load balancer. Where its own Service is set aside or
+/// has vanished, it is written as it is.
+fn unblock_balancers(survey: &Survey, writes: &mut Vec<Write>) {
+    let azure = survey.azure;
+    let frontends = survey.balancers.iter().filter(|it| survey.is_blocked(it)).flat_map(Balancer::frontends);
+    let ips = frontends.filter_map(|frontend| azure.glimpse::<PublicIp>(frontend.public_ip.as_ref()?).present());
+    for ip in
+        ips.filter(|ip| ip.meta.state == State::Failed && survey.owns(ip) && survey.owner.is_cluster_of(&ip.meta.tags))
+    {
+        let id = &ip.meta.id;
+        if azure.fresh::<PublicIp>(id).present().is_some()
+            && !azure.is_resting(id)
+            && writes.iter().all(|it| it.attempt.id != *id)
+        {
+            writes.push(Write::new(id, Action::Put(ip.raw.clone()), Some(&ip.meta), vec![Change::repair()]));
+        }
+    }
 }
 
 fn interests<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> IndexMap<ResourceId, Interest<'a>> {

@@ -105,6 +105,13 @@ impl Job<'_, '_> {
                 tags.remove(owner.key_in(tags, owner.service_tag()));
             }
         }
+        // A Service that only names the address inherits it, and has to release it even if it names another later.
+        let is_mere_heir = |index: &&usize| was_listed(index) && self.cases[**index].holdings.iter().all(|it| !it.firm);
+        if let Some(heir) =
+            interest.keepers.iter().find(is_mere_heir).filter(|_| users.is_empty() && !interest.leavers.is_empty())
+        {
+            tags.set(tag::RELEASED_BY, self.service(*heir).base.as_str());
+        }
         if !users.is_empty() {
             let is_users = |base| users.iter().any(|index| self.service(*index).base == base);
             if !ip.and_then(released_by).is_some_and(is_users) {

@@ -185,6 +185,15 @@ impl Claims {
         self.flows(claim, rule).any(|state| matches!(state, FlowState::Ending(_) | FlowState::Rerouted(_)))
     }
 
+    /// The cases with a rule that leads to the nodes and is about to end or go elsewhere.
+    pub fn leaving_the_nodes(&self) -> HashSet<usize> {
+        let leaver = |flow: &Flow| match flow.state {
+            FlowState::Rerouted(index) | FlowState::Ending(index) => Some(index),
+            FlowState::Frozen | FlowState::Undecided | FlowState::Wanted(_) => None,
+        };
+        self.flows.get(&Claim::Nodes).into_iter().flatten().filter_map(leaver).collect()
+    }
+
     /// The cases whose entry this is: by their rules' ports, or else those that are leaving the destination.
     pub fn owners(&self, cases: &[Case], claim: Claim, rule: &SecurityRule) -> Vec<usize> {
         let flow_owner = |state| match state {

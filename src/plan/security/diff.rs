@@ -1,15 +1,18 @@
 //! The difference between the security rules that are wanted and those that exist.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
+use std::rc::Rc;
 
+use hashbrown::HashSet;
 use ipnet::IpNet;
 
-use super::claims::{self, Claim, Claims, is_host};
+use super::claims::{Claim, Claims, is_host};
 use super::edit::{Edit, Op};
-use super::wants::{self, Destinations, NodeSets, Shape};
+use super::wants::{self, Destinations, Networks, NodeSets, Shape};
+use crate::model::Base;
 use crate::model::resource::{LoadBalancer, SecurityGroup, SecurityRule};
-use crate::model::{Base, Family};
 use crate::plan::case::Case;
 use crate::plan::pool::PoolPlan;
 use crate::plan::survey::Survey;
@@ -31,11 +34,26 @@ pub struct Want {
 /// By the rule's name in lower case.
 type Wants = BTreeMap<String, Vec<Want>>;
 
-pub fn is_wanted(wants: Option<&Vec<Want>>, network: &IpNet) -> bool {
-    wants.into_iter().flatten().any(|Want { destinations, .. }| {
-        is_host(network) && destinations.addresses.contains(&network.addr())
-            || destinations.nodes.as_ref().is_some_and(|it| it.contains(network))
-    })
+/// The destinations that any Service wants in one rule.
+pub struct Wanted {
+    addresses: HashSet<IpAddr>,
+    node_sets: Vec<Networks>,
+}
+
+impl Wanted {
+    pub fn by(wants: Option<&Vec<Want>>) -> Self {
+        let all = || wants.into_iter().flatten().map(|want| &want.destinations);
+        let mut seen = HashSet::new();
+        Self {
+            addresses: all().flat_map(|them| them.addresses.iter().copied()).collect(),
+            node_sets: all().filter_map(|them| them.nodes.clone()).filter(|it| seen.insert(Rc::as_ptr(it))).collect(),
+        }
+    }
+
+    pub fn contains(&self, network: &IpNet) -> bool {
+        is_host(network) && self.addresses.contains(&network.addr())
+            || self.node_sets.iter().any(|it| it.contains(network))
+    }
 }
 
 pub fn between<'a>(
@@ -57,13 +75,11 @@ pub fn between<'a>(
         }
     }
     differ.follow_nodes_for_the_kept(pools, &mut sets);
+    differ.follow_nodes_for_the_passing(pools, &mut sets);
     differ.admit_siblings(&destinations, pools, &mut sets);
     differ.admit_kept_siblings();
     differ.compact();
-    let ours = group
-        .rules
-        .iter()
-        .filter(|it| survey.owner.manages_security_rule(&it.name) || survey.owner.is_legacy_security_rule(&it.name));
+    let ours = group.rules.iter().filter(|it| survey.owner.may_edit_security_rule(&it.name));
     ours.for_each(|rule| differ.strip(rule));
     differ.add_missing();
     differ.restore_order();
@@ -101,32 +117,6 @@ impl Differ<'_, '_> {
         }
     }
 
-    /// A Service that is set aside still gets new nodes, so the rules that name its nodes must name those too.
-    fn follow_nodes_for_the_kept(&mut self, pools: &[PoolPlan], sets: &mut NodeSets) {
-        let (survey, group) = (self.survey, self.group);
-        let is_set_aside = |case: &Case| !case.is_active() && (case.service.paused || !case.in_doubt);
-        for (index, case) in self.cases.iter().enumerate().filter(|(_, case)| is_set_aside(case)) {
-            let own = survey
-                .balancers
-                .iter()
-                .flat_map(|it| it.rules_of(case.service.base))
-                .filter(|rule| !rule.is_floating());
-            let ports: Vec<u16> = own.filter_map(|rule| rule.spec.backend_port?.try_into().ok()).collect();
-            let managed = || {
-                group.rules.iter().filter(|rule| !ports.is_empty() && survey.owner.manages_security_rule(&rule.name))
-            };
-            let is_its = |rule: &SecurityRule| rule.allow && ports.iter().any(|port| rule.concerns("*", *port));
-            let is_restricted = managed().any(|rule| is_its(rule) && claims::is_narrow(rule));
-            for rule in managed().filter(|rule| is_its(rule) || !rule.allow && is_restricted) {
-                let Some(family) = rule.destinations.first().map(|it| Family::of(it.addr())) else { continue };
-                let nodes = sets.of(survey, pools, case, family, !rule.allow);
-                let names_them = nodes.iter().any(|node| rule.lists(node));
-                let destinations = Destinations { family, addresses: Vec::new(), nodes: Some(nodes) };
-                self.want(index, Shape::of(rule).filter(|_| names_them).into_iter().collect(), &destinations);
-            }
-        }
-    }
-
     pub fn is_too_early_to_lift(&self, claim: Claim, rule: &SecurityRule) -> bool {
         let may_be_opening = |index: &usize| self.survey.is_being_placed(self.cases[*index].service.base);
         let is_opening = match claim {
@@ -152,9 +142,9 @@ impl Differ<'_, '_> {
                 return self.replace_legacy(index, rule);
             }
         }
-        let wanted = self.wants.get(&rule.key);
+        let wanted = Wanted::by(self.wants.get(&rule.key));
         let mut unwanted = BTreeMap::<Claim, Vec<IpNet>>::new();
-        for network in rule.destinations.iter().filter(|network| !is_wanted(wanted, network)) {
+        for network in rule.destinations.iter().filter(|network| !wanted.contains(network)) {
             if let Some(claim) = self.claims.of(rule, network) {
                 unwanted.entry(claim).or_default().push(*network);
             }
@@ -162,8 +152,7 @@ impl Differ<'_, '_> {
         for (claim, destinations) in
             unwanted.into_iter().filter(|(claim, _)| !self.claims.must_stay(self.group, *claim, rule))
         {
-            let is_routine =
-                claim == Claim::Nodes && wanted.into_iter().flatten().any(|want| want.destinations.nodes.is_some());
+            let is_routine = claim == Claim::Nodes && !wanted.node_sets.is_empty();
             let owners = if is_routine { Vec::new() } else { self.claims.owners(self.cases, claim, rule) };
             let edit = Edit {
                 name: rule.name.clone(),
@@ -198,6 +187,7 @@ impl Differ<'_, '_> {
             self.group.rules.iter().map(|rule| (rule.key.as_str(), rule)).collect();
         for (key, wants) in &self.wants {
             let rule = observed.get(key.as_str());
+            let wanted = LazyCell::new(|| Wanted::by(Some(wants)));
             let has_ranges = rule.is_some_and(|rule| !rule.destinations.iter().all(is_host));
             // ARM refuses overlapping prefixes in one rule, so a range that stays stands for all within it.
             let is_covered = |network: &IpNet| {
@@ -206,7 +196,7 @@ impl Differ<'_, '_> {
                     && ranges.any(|it| {
                         rule.is_some_and(|rule| {
                             rule.destinations.contains(&it)
-                                && (self.claims.of(rule, &it).is_none() || is_wanted(Some(wants), &it))
+                                && (self.claims.of(rule, &it).is_none() || wanted.contains(&it))
                         })
                     })
             };

@@ -22,8 +22,8 @@ pub enum Op {
     Add(Shape, Vec<IpNet>),
     /// `allow` is the rule's. `whole` removes it even if it has other destinations.
     Remove { allow: bool, destinations: Vec<IpNet>, whole: bool },
-    /// Puts an allow rule before the deny rule of this name.
-    Precede(String),
+    /// Puts an allow rule before the deny rule of this name, which `stays` where it is or may move.
+    Precede { denial: String, stays: bool },
 }
 
 impl Edit {
@@ -37,7 +37,7 @@ impl Edit {
         match &self.op {
             Op::Add(shape, destinations) => !shape.allow || destinations.is_empty(),
             Op::Remove { allow, .. } => *allow,
-            Op::Precede(_) => false,
+            Op::Precede { .. } => false,
         }
     }
 
@@ -65,7 +65,7 @@ impl Edit {
                 let impact = if closes { Impact::InterruptsTraffic } else { Impact::None };
                 Change::new(Verb::Remove, format!("{}rule {}", list(destinations), self.name), why).with(impact)
             }
-            Op::Precede(denial) => Change::new(
+            Op::Precede { denial, .. } => Change::new(
                 Verb::Update,
                 format!("the order of rule {} and rule {denial}", self.name),
                 "the deny rule comes first",

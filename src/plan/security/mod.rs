@@ -6,6 +6,7 @@ mod claims;
 mod compact;
 mod diff;
 mod edit;
+mod new_nodes;
 mod order;
 mod priorities;
 mod sheet;

@@ -11,12 +11,16 @@ impl Differ<'_, '_> {
         let (rules, owner) = (&self.group.rules, self.survey.owner);
         for denial in rules.iter().filter(|rule| !rule.allow && rule.inbound && owner.manages_security_rule(&rule.name))
         {
+            // Where it works for some Service, somebody may have put it there to come before rules of their own.
+            let stays = rules
+                .iter()
+                .any(|rule| rule.allow && rule.priority < denial.priority && owner.manages_security_rule(&rule.name));
             for rule in rules.iter().filter(|rule| rule.allow && rule.priority > denial.priority) {
                 let wants = self.wants.get(&rule.key).into_iter().flatten();
                 let shut_out = wants.filter(|want| self.cases[want.case].is_active() && is_shut_out(want, denial));
                 self.edits.extend(shut_out.map(|want| Edit {
                     name: rule.name.clone(),
-                    op: Op::Precede(denial.name.clone()),
+                    op: Op::Precede { denial: denial.name.clone(), stays },
                     owners: vec![want.case],
                 }));
             }

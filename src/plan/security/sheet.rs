@@ -135,7 +135,7 @@ impl<'s> Sheet<'s> {
             let key = edit.name.to_lowercase();
             let mut row = match (self.take_row(&mut changed, &key), &edit.op) {
                 (Some(row), _) => row,
-                (None, Op::Remove { .. } | Op::Precede(_)) => continue,
+                (None, Op::Remove { .. } | Op::Precede { .. }) => continue,
                 (None, Op::Add(shape, _)) => Row::blank(priorities.take(shape.allow, ..).ok_or_else(no_priority)?),
             };
             let before = row.usage();
@@ -149,9 +149,9 @@ impl<'s> Sheet<'s> {
                 Op::Remove { destinations, .. } => {
                     destinations.iter().for_each(|network| _ = row.destinations.remove(network))
                 }
-                Op::Precede(name) => {
+                Op::Precede { denial: name, stays } => {
                     if let Some(mut denial) = self.take_row(&mut changed, &name.to_lowercase()) {
-                        priorities.order(&mut row.priority, &mut denial.priority).ok_or_else(no_priority)?;
+                        priorities.order(&mut row.priority, &mut denial.priority, *stays).ok_or_else(no_priority)?;
                         changed.insert(name.to_lowercase(), denial);
                     }
                 }

@@ -6,7 +6,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use super::claims::{Claim, protocol_of};
-use super::diff::{Differ, is_wanted};
+use super::diff::{Differ, Wanted};
 use super::wants::{self, Destinations, NodeSets, Shape};
 use crate::model::resource::{BalancingRule, SecurityRule};
 use crate::model::{Base, Family};
@@ -14,13 +14,15 @@ use crate::plan::pool::PoolPlan;
 use crate::plan::survey::Balancer;
 
 impl<'d, 'a> Differ<'d, 'a> {
-    fn denials(&self) -> Vec<&'d SecurityRule> {
+    pub fn denials(&self) -> Vec<&'d SecurityRule> {
         self.group.rules.iter().filter(|it| !it.allow && self.survey.owner.manages_security_rule(&it.name)).collect()
     }
 
     pub fn admit_siblings(&mut self, destinations: &[Vec<Destinations>], pools: &[PoolPlan], sets: &mut NodeSets) {
         let (cases, owner) = (self.cases, self.survey.owner);
         let denials = self.denials();
+        let [for_v4, for_v6] = Family::BOTH
+            .map(|family| self.wants.get(&owner.deny_rule(family).to_lowercase()).map(|it| Wanted::by(Some(it))));
         for (index, case) in cases.iter().enumerate() {
             let (Some(target), Some(access)) =
                 (case.target().filter(|it| it.intent.is_internal()), wants::access(case))
@@ -29,13 +31,12 @@ impl<'d, 'a> Differ<'d, 'a> {
             };
             // Azure has no floating IP for internal IPv6, so that traffic arrives on the nodes in any case.
             let is_on_nodes = target.intent.floating_ip && target.front(Family::V6).is_some();
-            let has_denial =
-                !denials.is_empty() || self.wants.contains_key(&owner.deny_rule(Family::V6).to_lowercase());
+            let has_denial = !denials.is_empty() || for_v6.is_some();
             let nodes = (is_on_nodes && has_denial).then(|| sets.of(self.survey, pools, case, Family::V6, false));
             let on_nodes =
                 nodes.map(|nodes| Destinations { family: Family::V6, addresses: Vec::new(), nodes: Some(nodes) });
             for them in destinations[index].iter().filter(|_| !access.is_restricted()).chain(&on_nodes) {
-                let wanted = self.wants.get(&owner.deny_rule(them.family).to_lowercase());
+                let wanted = if them.family == Family::V4 { &for_v4 } else { &for_v6 };
                 let stays = |rule: &&SecurityRule, network: &IpNet| {
                     let is_held = |claim| {
                         self.claims.must_stay(self.group, claim, rule)
@@ -43,8 +44,10 @@ impl<'d, 'a> Differ<'d, 'a> {
                     };
                     rule.destinations.contains(network) && self.claims.of(rule, network).is_none_or(is_held)
                 };
-                let is_denied =
-                    |network: &IpNet| is_wanted(wanted, network) || denials.iter().any(|rule| stays(rule, network));
+                let is_denied = |network: &IpNet| {
+                    wanted.as_ref().is_some_and(|it| it.contains(network))
+                        || denials.iter().any(|rule| stays(rule, network))
+                };
                 let denied = Destinations {
                     family: them.family,
                     addresses: them.addresses.iter().copied().filter(|address| is_denied(&(*address).into())).collect(),
@@ -107,7 +110,11 @@ impl<'d, 'a> Differ<'d, 'a> {
     }
 
     fn kept_internal_rules(&self) -> Vec<(&'d Balancer<'a>, &'a BalancingRule)> {
-        let active = self.cases.iter().filter(|case| case.is_active());
+        // The operator writes the rules of a Service without `access`.
+        let active = self
+            .cases
+            .iter()
+            .filter(|case| case.is_active() || case.service.intent().is_some_and(|it| it.access.is_none()));
         let predecessors =
             active.clone().filter_map(|case| case.target()).flat_map(|it| it.predecessors.iter().copied());
         let planned: BTreeSet<Base> = active.map(|case| case.service.base).chain(predecessors).collect();
@@ -118,7 +125,7 @@ impl<'d, 'a> Differ<'d, 'a> {
 
     /// Whether the Service has sources of its own. `at` is `None` for the nodes.
     fn has_allow_rule(&self, rule: &BalancingRule, at: Option<IpAddr>, port: u16) -> bool {
-        let ours = self.group.rules.iter().filter(|it| it.allow && self.survey.owner.manages_security_rule(&it.name));
+        let ours = self.group.rules.iter().filter(|it| it.allow && self.survey.owner.may_edit_security_rule(&it.name));
         let is_its = |it: &SecurityRule| match at {
             Some(address) => it.lists(&address.into()),
             None => it.destinations.iter().any(|network| self.claims.of(it, network) == Some(Claim::Nodes)),

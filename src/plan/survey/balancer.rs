@@ -1,7 +1,7 @@
 //! One load balancer, indexed for one plan.
 
 use std::cell::OnceCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 
@@ -77,6 +77,11 @@ impl<'a> Balancer<'a> {
         self.rules_by_base.of(&base)
     }
 
+    /// The Services that have an `azlb-leaving-` tag.
+    pub fn noted(&self) -> BTreeSet<Base> {
+        self.doc.into_iter().flat_map(|doc| notes(&doc.meta.tags)).map(|(base, _)| base).collect()
+    }
+
     /// The entries of a Service's `azlb-leaving-` tag.
     pub fn note_of(&self, base: Base) -> &[&'a str] {
         self.notes.of(&base)
@@ -136,7 +141,11 @@ impl<'a> Balancer<'a> {
 }
 
 fn notes(tags: &Tags) -> impl Iterator<Item = (Base, &str)> {
-    let base = |key: &str| Base::leading(key.to_lowercase().strip_prefix(tag::LEAVING)?);
+    let base = |key: &str| {
+        let key = key.to_lowercase();
+        let rest = key.strip_prefix(tag::LEAVING)?;
+        Base::leading(rest).filter(|base| base.as_str() == rest)
+    };
     let keys = tags.iter().filter_map(move |(key, _)| Some((base(key)?, key)));
     keys.flat_map(|(base, key)| tags.list(key).map(move |entry| (base, entry)))
 }

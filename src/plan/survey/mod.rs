@@ -17,7 +17,7 @@ use crate::config::Settings;
 use crate::intent::{Goal, Service};
 use crate::inventory::{ClusterState, Observed, Reader};
 use crate::model::resource::{Frontend, PublicIp, SecurityGroup, View};
-use crate::model::{Base, Collection, Family, Kind, Owner, ResourceGroup, ResourceId, tag};
+use crate::model::{Base, Collection, ErrorClass, Family, Kind, Owner, ResourceGroup, ResourceId, tag};
 
 pub struct Survey<'a> {
     pub settings: &'a Settings,
@@ -250,6 +250,11 @@ impl<'a> Survey<'a> {
     /// Whether a write is putting a Service on a load balancer.
     pub fn is_being_placed(&self, base: Base) -> bool {
         self.unconfirmed.of(&base).iter().any(|id| id.kind() == Kind::LoadBalancer)
+    }
+
+    /// Whether ARM refused a load balancer's last write for the state of something that it refers to.
+    pub fn is_blocked(&self, balancer: &Balancer) -> bool {
+        self.azure.setback(&balancer.id).is_some_and(|setback| setback.error.class() == ErrorClass::Dependency)
     }
 
     pub fn has_cluster_pool(&self, balancer: &Balancer) -> bool {

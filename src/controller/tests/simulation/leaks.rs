@@ -10,7 +10,7 @@ use super::ledger::Record;
 use super::neighbours::FOREIGN;
 use super::wish::{USER_IP, Wish};
 use super::world::World;
-use crate::model::{Base, Kind, ServiceKey, tag};
+use crate::model::{Base, Family, Kind, ServiceKey, tag};
 use crate::simulator::Listener;
 use crate::simulator::json::{address, children, one_or_many, property, reference, text};
 
@@ -41,7 +41,9 @@ impl Allowances {
 
     pub fn note_wish(&mut self, key: &ServiceKey, wish: &Wish) {
         self.ever_retained.extend(wish.retain.then(|| key.clone()));
-        self.ever_without_floating_ip.extend((!wish.floating_ip).then(|| key.clone()));
+        // Azure has no floating IP for internal IPv6.
+        let is_on_nodes = !wish.floating_ip || wish.internal && wish.families.contains(&Family::V6);
+        self.ever_without_floating_ip.extend(is_on_nodes.then(|| key.clone()));
     }
 
     pub fn note_frozen_entries(&mut self, departed: impl Iterator<Item = IpAddr>) {
@@ -121,7 +123,7 @@ impl World {
         if children(balancer, "frontendIPConfigurations").is_empty() {
             return Err(format!("load balancer {}", balancer["name"]));
         }
-        let cluster_pools = crate::model::Family::BOTH.map(|family| self.settings.owner.cluster_pool(family));
+        let cluster_pools = Family::BOTH.map(|family| self.settings.owner.cluster_pool(family));
         for collection in ["loadBalancingRules", "frontendIPConfigurations", "probes", "backendAddressPools"] {
             for part in children(balancer, collection) {
                 let name = text(&part["name"]);

@@ -21,6 +21,8 @@ pub struct Ledger {
     /// Machines whose Node was deleted. Once the controller has missed or forgotten that, nothing tells their addresses.
     pub departed: BTreeSet<String>,
     pub may_have_forgotten: bool,
+    /// Machines that began to be deleted during a write. It shows as made, and never takes effect.
+    pub cut_short: BTreeSet<String>,
     pub broken_promise: Option<String>,
     /// The controller dies after this many more writes.
     pub crash_in: Option<usize>,
@@ -108,6 +110,7 @@ impl Ledger {
             let is_unknown = |node: &String| {
                 is_private(address) && self.newcomers.contains(node)
                     || self.may_have_forgotten && self.departed.contains(node)
+                    || self.cut_short.contains(node)
             };
             if let Some(node) = reached.iter().find(|node| !is_unknown(node)) {
                 return Err(format!(

@@ -110,6 +110,7 @@ impl World {
         let machine = self.fleet.machines.get_mut(&name).unwrap();
         let vm = machine.node.vm().unwrap().clone();
         let registered = matches!(machine.registration, Registration::Present { .. });
+        let is_being_written = vm.kind() == Kind::Instance && self.azure.is_busy(&vm);
         let (what, keeps_traffic) = match (machine.life, self.random.u8(..7)) {
             (Life::Dying, _) => return self.finish_deleting(&name),
             (Life::Deallocated, 0..4) => {
@@ -140,6 +141,9 @@ impl World {
         };
         if registered {
             self.cluster.apply_node(machine.node.clone());
+        }
+        if is_being_written && machine.life == Life::Dying {
+            self.ledger().cut_short.insert(name.clone());
         }
         if !keeps_traffic {
             self.ledger().release_node(&name);

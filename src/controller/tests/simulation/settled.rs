@@ -56,7 +56,8 @@ impl World {
             let verdict = if record.deleted || !record.wish.balanced {
                 self.check_released(key, &own)
             } else {
-                self.check_served(key, record, &own).and_then(|()| self.allowances.check_replaced(key, &listeners))
+                self.check_served(key, record, &own, &ledger.cut_short)
+                    .and_then(|()| self.allowances.check_replaced(key, &listeners))
             };
             verdict.map_err(|why| format!("{key} {why}; its condition is {:?}", self.cluster.condition(key)))?;
         }
@@ -91,7 +92,13 @@ impl World {
         }
     }
 
-    fn check_served(&self, key: &ServiceKey, record: &Record, own: &[&Listener]) -> Verdict {
+    fn check_served(
+        &self,
+        key: &ServiceKey,
+        record: &Record,
+        own: &[&Listener],
+        cut_short: &BTreeSet<String>,
+    ) -> Verdict {
         let (wish, published) = (&record.wish, self.cluster.ingress(key));
         if !self.cluster.condition(key).is_some_and(|condition| condition.ready) {
             return Err("is not ready".to_owned());
@@ -118,10 +125,16 @@ impl World {
         if wanted != found {
             return Err(format!("listens on {found:?} rather than {wanted:?}"));
         }
-        own.iter().try_for_each(|listener| self.check_listener(key, record, listener))
+        own.iter().try_for_each(|listener| self.check_listener(key, record, listener, cut_short))
     }
 
-    fn check_listener(&self, key: &ServiceKey, Record { wish, .. }: &Record, listener: &Listener) -> Verdict {
+    fn check_listener(
+        &self,
+        key: &ServiceKey,
+        Record { wish, .. }: &Record,
+        listener: &Listener,
+        cut_short: &BTreeSet<String>,
+    ) -> Verdict {
         let Listener { address, protocol, port, .. } = *listener;
         let place = format!("at {address} {protocol} {port}");
         let (must, may) = self.expected_nodes(&listener.balancer);
@@ -129,7 +142,7 @@ impl World {
         if !must.is_subset(&reached) || !reached.is_subset(&may) {
             return Err(format!("{place} reaches {reached:?} rather than {must:?}"));
         }
-        let is_excused = |node: &String| !wish.floating_ip && self.is_forgotten(node);
+        let is_excused = |node: &String| !wish.floating_ip && (self.is_forgotten(node) || cut_short.contains(node));
         let strangers = self.azure.reach(address, protocol, port, outsider(address));
         if wish.sources == Sources::Anyone && reached.symmetric_difference(&strangers).any(|node| !is_excused(node)) {
             return Err(format!("{place} is closed to some"));
