@@ -205,7 +205,8 @@ pub fn check_release<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(),
     }
     survey.require_list(&collection)?;
     // A list may lag, so the names that its public IPs would have are read one by one.
-    let may_have_ipv6 = service.published.is_empty() || service.published.iter().any(IpAddr::is_ipv6);
+    let is_unfinished = service.published.is_empty() || service.condition.as_ref().is_some_and(|it| !it.ready);
+    let may_have_ipv6 = is_unfinished || service.published.iter().any(IpAddr::is_ipv6);
     for id in survey.usual_public_ips(service).into_iter().take(1 + usize::from(may_have_ipv6)) {
         if !survey.azure.cannot_exist(&id, service.base) {
             survey.require::<PublicIp>(&id)?;

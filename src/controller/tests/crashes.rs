@@ -136,3 +136,15 @@ async fn a_note_that_leads_nowhere_holds_nobody_up() {
     assert!(rig.is_ready(&key));
     assert_eq!(rig.azure.get(&id).unwrap()["tags"], json!({lookalike: "x"}));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_address_that_was_never_published_or_listed_is_released() {
+    let mut rig = Rig::new();
+    lag_lists(&rig);
+    let key = rig.serve("web", json!({})).await;
+    rig.cluster.merge(&key, json!({"spec": {"ipFamilies": ["IPv4", "IPv6"], "ipFamilyPolicy": "RequireDualStack"}}));
+    rig.time_until(|rig| rig.azure.list(Kind::PublicIp).len() == 2 && !rig.is_ready(&key)).await;
+    rig.stop().await;
+    rig.remove(&key).await;
+    rig.assert_nothing_left();
+}

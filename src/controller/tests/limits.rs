@@ -84,7 +84,7 @@ async fn more_restored_services_than_a_load_balancer_has_tags_can_leave_it_toget
     let mut rig = Rig::new();
     let keys: Vec<_> = (0..60).map(|number| rig.create(&format!("s{number}"), json!({}))).collect();
     rig.settle().await;
-    keys.iter().for_each(|key| _ = rig.cluster.restore(key));
+    keys.iter().for_each(|key| rig.cluster.restore(key));
     rig.settle().await;
     keys.iter().for_each(|key| rig.cluster.merge(key, annotated(&[INTERNAL])));
     rig.wait(50).await;

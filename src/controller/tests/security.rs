@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -122,4 +123,26 @@ async fn a_new_node_is_denied_while_its_service_is_on_its_way_off_the_nodes() {
     rig.azure.clear_faults();
     rig.wait(70).await;
     assert_eq!(rig.served_by(&key), rig.nodes());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_is_paused_while_its_rule_is_written_stays_restricted() {
+    let mut rig = Rig::new();
+    let annotations = [INTERNAL, DENY_ALL, NO_FLOATING_IP];
+    let leaver = rig.serve("leaver", restricted(80, &[DENY_ALL, NO_FLOATING_IP])).await;
+    rig.azure.configure(|it| {
+        drop(it.write_time_by_kind.insert(Kind::LoadBalancer, Duration::from_secs(9)..=Duration::from_secs(9)))
+    });
+    let key = rig.create("db", restricted(81, &annotations));
+    let rule = format!("{}-TCP-81", rig.base(&key));
+    rig.time_until(|rig| rig.azure.calls().iter().any(|call| String::from_utf8_lossy(&call.body).contains(&rule)))
+        .await;
+    rig.cluster.merge(&key, annotated(&[("azlb/paused", "true")]));
+    rig.cluster.delete(&leaver);
+    rig.wait(100).await;
+    assert!(rig.cluster.get(&leaver).is_none());
+    let [listener] = &rig.azure.listeners()[..] else { panic!("{:?}", rig.azure.listeners()) };
+    assert!(!admits(&rig, listener.address, 81, OUTSIDER));
+    let group = rig.azure.get(&rig.settings.security_group).unwrap();
+    assert_eq!(children(&group, "securityRules").len(), 2, "{group:#}");
 }

@@ -11,8 +11,8 @@ use ipnet::IpNet;
 use super::claims::{Claim, Claims, is_host};
 use super::edit::{Edit, Op};
 use super::wants::{self, Destinations, Networks, NodeSets, Shape};
-use crate::model::Base;
 use crate::model::resource::{LoadBalancer, SecurityGroup, SecurityRule};
+use crate::model::{Base, Kind};
 use crate::plan::case::Case;
 use crate::plan::pool::PoolPlan;
 use crate::plan::survey::Survey;
@@ -81,6 +81,9 @@ pub fn between<'a>(
     differ.compact();
     let ours = group.rules.iter().filter(|it| survey.owner.may_edit_security_rule(&it.name));
     ours.for_each(|rule| differ.strip(rule));
+    if has_unseen_rules(survey, cases) {
+        differ.deferred.append(&mut differ.edits);
+    }
     differ.add_missing();
     differ.restore_order();
     if sets.is_unsure.get() {
@@ -94,6 +97,13 @@ pub fn between<'a>(
         deferred: differ.deferred,
         wanted_addresses: destinations.into_iter().map(addresses).collect(),
     }
+}
+
+/// Whether a Service was set aside during a write, so that its entries may seem to be nobody's.
+fn has_unseen_rules(survey: &Survey, cases: &[Case]) -> bool {
+    let mut written =
+        cases.iter().filter(|case| !case.is_active()).flat_map(|case| survey.unconfirmed.of(&case.service.base));
+    written.any(|id| id.kind() == Kind::LoadBalancer && survey.azure.fresh::<LoadBalancer>(id).is_unknown())
 }
 
 pub struct Differ<'d, 'a> {

@@ -31,9 +31,21 @@ impl Differ<'_, '_> {
         let (denials, leavers) = (self.denials(), self.claims.leaving_the_nodes());
         for (index, case) in self.cases.iter().enumerate().filter(|_| !denials.is_empty()) {
             if leavers.contains(&index) || !case.is_active() && case.in_doubt && !self.node_ports(case).is_empty() {
-                denials.iter().for_each(|rule| self.follow_nodes(index, rule, pools, sets));
+                let its: Vec<_> = denials.iter().filter(|rule| self.names_every_member(rule, case)).collect();
+                its.into_iter().for_each(|rule| self.follow_nodes(index, rule, pools, sets));
             }
         }
+    }
+
+    /// A rule that names only some of them is there for another pool.
+    fn names_every_member(&self, rule: &SecurityRule, case: &Case) -> bool {
+        let pools = self.survey.balancers.iter().flat_map(|balancer| {
+            let rules = balancer.rules_of(case.service.base).iter().filter(|rule| !rule.is_floating());
+            rules.flat_map(|rule| &rule.pools).filter_map(|key| balancer.pool(key))
+        });
+        let mut members =
+            pools.flat_map(|pool| pool.addresses.keys()).filter(|it| Some(Family::of(**it)) == family_of(rule));
+        members.all(|address| rule.lists(&(*address).into()))
     }
 
     fn node_ports(&self, case: &Case) -> Vec<u16> {
@@ -43,10 +55,14 @@ impl Differ<'_, '_> {
 
     /// Wants all of a case's nodes in a rule that names some of them.
     fn follow_nodes(&mut self, index: usize, rule: &SecurityRule, pools: &[PoolPlan], sets: &mut NodeSets) {
-        let Some(family) = rule.destinations.first().map(|it| Family::of(it.addr())) else { return };
+        let Some(family) = family_of(rule) else { return };
         let nodes = sets.of(self.survey, pools, &self.cases[index], family, !rule.allow);
         let names_them = nodes.iter().any(|node| rule.lists(node));
         let destinations = Destinations { family, addresses: Vec::new(), nodes: Some(nodes) };
         self.want(index, Shape::of(rule).filter(|_| names_them).into_iter().collect(), &destinations);
     }
+}
+
+fn family_of(rule: &SecurityRule) -> Option<Family> {
+    rule.destinations.first().map(|it| Family::of(it.addr()))
 }

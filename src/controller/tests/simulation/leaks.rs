@@ -20,6 +20,7 @@ pub struct Allowances {
     orphans: BTreeMap<Base, ServiceKey>,
     /// Orphans whose Service came back just as it was, and so must replace them.
     returned: BTreeMap<ServiceKey, Base>,
+    ever_orphaned: BTreeSet<Base>,
     ever_retained: BTreeSet<ServiceKey>,
     ever_without_floating_ip: BTreeSet<ServiceKey>,
     /// Deleted Nodes that a frozen Service's security rules may have kept until a restart forgot them.
@@ -29,6 +30,7 @@ pub struct Allowances {
 impl Allowances {
     pub fn note_orphan(&mut self, key: &ServiceKey, old: &Record) {
         self.orphans.insert(old.base, key.clone());
+        self.ever_orphaned.insert(old.base);
         if !old.served.is_empty() && !old.wish.internal {
             self.returned.insert(key.clone(), old.base);
         }
@@ -93,7 +95,10 @@ impl World {
             let names = |tag: &str, key: &ServiceKey| text(&ip["tags"][tag]).split(',').any(|it| it == key.as_str());
             let of_orphan =
                 allowances.orphans.values().any(|key| names(self.settings.owner.service_tag(), key) || name == USER_IP);
-            if allowances.excuses(name) || of_orphan || reference(&ip, "ipConfiguration").is_some() {
+            // After a restart, an address that a Service has left waits for a list. The Service may vanish first.
+            let was_unlisted =
+                self.lists_lag && Base::within(name).is_some_and(|base| allowances.ever_orphaned.contains(&base));
+            if allowances.excuses(name) || of_orphan || was_unlisted || reference(&ip, "ipConfiguration").is_some() {
                 destinations.extend(address(property(&ip, "ipAddress")));
             } else if name != USER_IP && !allowances.ever_retained.iter().any(|key| names(tag::RETAINED_FOR, key)) {
                 return Err(format!("public IP {name} with the tags {}", ip["tags"]));
