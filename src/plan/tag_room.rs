@@ -35,16 +35,19 @@ pub fn share(survey: &Survey, balancer: &Balancer, cases: &[Case], deltas: &mut 
 fn share_notes(balancer: &Balancer, tags: &Tags, cases: &[Case], deltas: &mut BTreeMap<usize, Delta>) {
     let has_note = |case: &Case| !balancer.note_of(case.service.base).is_empty();
     let mut room = (Tags::MOST - RESERVE).saturating_sub(tags.iter().count());
+    let noted: Vec<&str> =
+        cases.iter().filter(|it| it.is_active()).flat_map(|it| balancer.note_of(it.service.base)).copied().collect();
     // Where other tags take all the room, waiting would never end.
-    let can_wait = room > 0 || cases.iter().any(|case| case.is_active() && has_note(case));
+    let can_wait = room > 0 || !noted.is_empty();
     for is_essential in [true, false] {
         deltas.retain(|number, delta| {
             if delta.note.is_none() || delta.needs_note != is_essential || has_note(&cases[*number]) {
                 return true;
             }
             if room == 0 {
-                delta.note = None;
-                return !(is_essential && can_wait);
+                // A sharer that has noted the same sees it removed, and may be waiting for this one's rules to go.
+                let is_covered = delta.note.take().into_iter().flatten().all(|entry| noted.contains(&entry.as_str()));
+                return is_covered || !(is_essential && can_wait);
             }
             room -= 1;
             true

@@ -102,12 +102,15 @@ async fn a_deny_rule_that_was_moved_ahead_with_its_allow_rules_stays_there() {
             rule["properties"]["priority"] = json!(if rule["properties"]["access"] == "Deny" { 400 } else { 300 });
         }
     });
-    let key = rig.serve("second", restricted(81, &[INTERNAL, DENY_ALL])).await;
+    let paused = rig.serve("paused", annotated(&[INTERNAL])).await;
+    rig.cluster.merge(&paused, annotated(&[("azlb/paused", "true")]));
+    let pin = rig.address(&paused).to_string();
+    let key = rig.serve("second", restricted(81, &[INTERNAL, DENY_ALL, ("azure-load-balancer-ipv4", &pin)])).await;
     let group = rig.azure.get(&id).unwrap();
     let priorities: BTreeSet<_> =
         children(&group, "securityRules").iter().map(|it| it["properties"]["priority"].as_u64()).collect();
-    assert_eq!(priorities, [300, 399, 400].map(Some).into());
-    assert!(admits(&rig, rig.address(&key), 81, INSIDER));
+    assert_eq!(priorities, [300, 398, 399, 400].map(Some).into());
+    assert!(admits(&rig, rig.address(&key), 81, INSIDER) && admits(&rig, rig.address(&paused), 80, OUTSIDER));
 }
 
 #[tokio::test(start_paused = true)]
@@ -145,4 +148,17 @@ async fn a_service_that_is_paused_while_its_rule_is_written_stays_restricted() {
     assert!(!admits(&rig, listener.address, 81, OUTSIDER));
     let group = rig.azure.get(&rig.settings.security_group).unwrap();
     assert_eq!(children(&group, "securityRules").len(), 2, "{group:#}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn more_sharers_than_a_load_balancer_has_tags_can_leave_their_deny_rule_together() {
+    let mut rig = Rig::new();
+    let pinned = |port, address| restricted(port, &[INTERNAL, DENY_ALL, ("azure-load-balancer-ipv4", address)]);
+    let keys: Vec<_> = (1..=60).map(|port| rig.create(&format!("s{port}"), pinned(port, "10.0.9.1"))).collect();
+    rig.settle().await;
+    keys.iter().for_each(|key| rig.cluster.merge(key, annotated(&[("azure-load-balancer-ipv4", "10.0.9.2")])));
+    rig.wait(50).await;
+    assert!(keys.iter().all(|key| rig.is_ready(key) && rig.address(key).to_string() == "10.0.9.2"));
+    let balancer = &rig.azure.list(Kind::LoadBalancer)[0];
+    assert_eq!((children(balancer, "frontendIPConfigurations").len(), &balancer["tags"]), (1, &json!({})));
 }

@@ -106,8 +106,9 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>], pools: &[PoolPlan],
     }
     for (edit, index) in deferred.iter().flat_map(|edit| edit.owners.iter().map(move |index| (edit, *index))) {
         let adds = matches!(edit.op, Op::Add(..));
-        gate(&mut cases[index], adds);
-        cases[index].wait(if adds { Stage::Serving } else { Stage::Finishing }, id.label());
+        let restricts = wants::is_restricted(&cases[index]) && edit.narrows();
+        gate(&mut cases[index], adds || restricts);
+        cases[index].wait(if adds || edit.narrows() { Stage::Serving } else { Stage::Finishing }, id.label());
     }
     remember_addresses(survey, cases, &claims, &wanted_addresses, &clearance, plan);
     await_edits(survey, cases, &edits, &deferred);

@@ -136,7 +136,9 @@ impl<'s> Sheet<'s> {
             let mut row = match (self.take_row(&mut changed, &key), &edit.op) {
                 (Some(row), _) => row,
                 (None, Op::Remove { .. } | Op::Precede { .. }) => continue,
-                (None, Op::Add(shape, _)) => Row::blank(priorities.take(shape.allow, ..).ok_or_else(no_priority)?),
+                (None, Op::Add(shape, _)) => {
+                    Row::blank(self.priority_for(shape, &mut priorities).ok_or_else(no_priority)?)
+                }
             };
             let before = row.usage();
             match &edit.op {
@@ -171,6 +173,18 @@ impl<'s> Sheet<'s> {
         self.rows.extend(changed);
         self.usage = usage;
         Ok(())
+    }
+
+    /// A sibling's rule goes before the deny rules at once: if its Service is set aside, no later plan moves it.
+    fn priority_for(&self, shape: &Shape, priorities: &mut Priorities) -> Option<i32> {
+        let mut priority = priorities.take(shape.allow, ..)?;
+        let rules = if shape.is_siblings() { &self.group.rules[..] } else { &[] }.iter();
+        let denials = rules.filter(|rule| !rule.allow && self.owner.manages_security_rule(&rule.name));
+        if let Some(mut denial) = denials.map(|rule| rule.priority).min() {
+            // Where nothing is free before it, the deny rule itself is moved for its own Service.
+            _ = priorities.order(&mut priority, &mut denial, true);
+        }
+        Some(priority)
     }
 
     fn take_row(&self, changed: &mut BTreeMap<String, Row<'s>>, key: &str) -> Option<Row<'s>> {

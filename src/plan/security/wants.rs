@@ -17,6 +17,8 @@ use crate::plan::pool::{Mode, PoolPlan};
 use crate::plan::roster::{self, Standing};
 use crate::plan::survey::Survey;
 
+const NETWORK: &str = "VirtualNetwork";
+
 /// All of an inbound rule but its priority and destinations. Lists are sorted as strings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape {
@@ -46,7 +48,11 @@ impl Shape {
     }
 
     pub fn sibling(owner: &Owner, family: Family, protocol: &'static str, ports: &[String]) -> Self {
-        Self::allow(owner, family, protocol, vec!["VirtualNetwork".to_owned()], ports)
+        Self::allow(owner, family, protocol, vec![NETWORK.to_owned()], ports)
+    }
+
+    pub fn is_siblings(&self) -> bool {
+        self.sources == [NETWORK]
     }
 
     fn deny(owner: &Owner, family: Family) -> Self {
