@@ -133,9 +133,8 @@ async fn a_service_that_is_paused_while_its_rule_is_written_stays_restricted() {
     let mut rig = Rig::new();
     let annotations = [INTERNAL, DENY_ALL, NO_FLOATING_IP];
     let leaver = rig.serve("leaver", restricted(80, &[DENY_ALL, NO_FLOATING_IP])).await;
-    rig.azure.configure(|it| {
-        drop(it.write_time_by_kind.insert(Kind::LoadBalancer, Duration::from_secs(9)..=Duration::from_secs(9)))
-    });
+    let slow = Duration::from_secs(9);
+    rig.azure.configure(|it| _ = it.write_time_by_kind.insert(Kind::LoadBalancer, slow..=slow));
     let key = rig.create("db", restricted(81, &annotations));
     let rule = format!("{}-TCP-81", rig.base(&key));
     rig.time_until(|rig| rig.azure.calls().iter().any(|call| String::from_utf8_lossy(&call.body).contains(&rule)))
