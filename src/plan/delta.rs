@@ -271,13 +271,12 @@ impl<'a> Builder<'_, 'a> {
                 self.push(Part::Frontend, &frontend.name, None, change.with(impact));
                 continue;
             }
-            // Once its rules are gone, only the note leads back to a frontend under another Service's name.
+            // Once its rules are gone, only the note leads back to a frontend under another Service's name. A sharer
+            // that lingers cannot be counted on: it may have only its status left.
             let is_findable = frontend.base == Some(case.service.base)
                 || !holding.firm
                 || case.is_released() && case.publishes(holding.address);
-            if !is_findable
-                && (departure.falls_to(number) || !exits.clearance.is_clear(self.survey, case, holding.address))
-            {
+            if !is_findable && (!departure.is_needed || !exits.clearance.is_clear(self.survey, case, holding.address)) {
                 note.push(frontend.key.clone());
             }
         }

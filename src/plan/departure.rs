@@ -27,11 +27,6 @@ impl Departure<'_> {
     pub fn goes(&self) -> bool {
         !self.is_needed && self.lingering.is_empty()
     }
-
-    /// Whether this leaver is the one who must see the frontend removed.
-    pub fn falls_to(&self, case: usize) -> bool {
-        !self.is_needed && self.leavers.contains(&case) && self.lingering.iter().all(|other| *other == case)
-    }
 }
 
 /// By load balancer and frontend key.

@@ -63,10 +63,10 @@ impl World {
         }
         for resource in [Kind::LoadBalancer, Kind::SecurityGroup].into_iter().flat_map(|kind| self.azure.list(kind)) {
             let state = property(&resource, "provisioningState");
-            // Repairing it would put a frozen Service's part of the failed write into effect.
+            // Repairing it would put a frozen or vanished Service's part of the failed write into effect.
             let is_frozen = |part: &Value| {
                 let base = Base::leading(text(&part["name"]));
-                ledger.services.values().any(|it| Some(it.base) == base && it.wish.is_frozen())
+                base.is_some() && ledger.services.values().all(|it| Some(it.base) != base || it.wish.is_frozen())
             };
             let frontends = children(&resource, "frontendIPConfigurations");
             if !(is(state, "Succeeded")
