@@ -113,8 +113,8 @@ impl Job<'_, '_> {
             tags.set(tag::RELEASED_BY, self.service(*heir).base.as_str());
         }
         if !users.is_empty() {
-            let is_users = |base| users.iter().any(|index| self.service(*index).base == base);
-            if !ip.and_then(released_by).is_some_and(is_users) {
+            let stays = |base| users.iter().chain(&interest.keepers).any(|index| self.service(*index).base == base);
+            if !ip.and_then(released_by).is_some_and(stays) {
                 tags.remove(tag::RELEASED_BY);
             }
             // Whoever lifts the retention has chosen this address, even if another is tagged for it later.
