@@ -305,3 +305,20 @@ async fn an_address_that_only_a_pin_kept_goes_with_the_pin() {
     rig.settle().await;
     assert!(rig.is_ready(&heir) && rig.azure.list(Kind::PublicIp).is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_maker_that_came_back_to_its_shared_address_keeps_it_in_a_restore() {
+    let mut rig = Rig::new();
+    let maker = rig.serve("maker", json!({})).await;
+    let address = rig.address(&maker);
+    let sharer = rig.create("sharer", on_port(81));
+    rig.cluster.merge(&sharer, annotated(&[("azure-load-balancer-ipv4", &address.to_string())]));
+    rig.settle().await;
+    for internal in ["true", ""] {
+        rig.cluster.merge(&maker, annotated(&[(INTERNAL.0, internal)]));
+        rig.settle().await;
+    }
+    rig.cluster.restore(&maker);
+    rig.settle().await;
+    assert_eq!(rig.address(&maker), address);
+}

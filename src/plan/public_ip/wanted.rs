@@ -97,6 +97,12 @@ impl Job<'_, '_> {
                 |name: &str| users.iter().any(|it| key(it) == name && !self.survey.is_pinned_to(self.service(*it), ip));
             listed.sort_by_key(|name| !adopts(name));
         }
+        // So does a maker that comes back to it, or a restore would take it for a sharer.
+        if let Some(maker) = ip.and_then(|ip| self.survey.creator(ip)).map(|it| it.key.as_str())
+            && !owner.services_in(&old).any(|name| name == maker)
+        {
+            listed.sort_by_key(|name| *name != maker);
+        }
         let mut updated = Tags::default();
         updated.set_list(owner.service_tag(), listed);
         if !owner.services_in(&old).eq(owner.services_in(&updated)) {
