@@ -130,6 +130,10 @@ impl Path {
         &self.0.1
     }
 
+    fn is_below(&self, outer: &Self) -> bool {
+        self.folded().strip_prefix(outer.folded()).is_some_and(|rest| rest.starts_with('/'))
+    }
+
     fn segment(&self, index: usize) -> &str {
         self.spelled().split('/').nth(index).unwrap_or_default()
     }
@@ -231,7 +235,7 @@ impl ResourceId {
     }
 
     pub(crate) fn is_in(&self, group: &ResourceGroup) -> bool {
-        self.folded().strip_prefix(group.0.folded()).is_some_and(|rest| rest.starts_with('/'))
+        self.path.is_below(&group.0)
     }
 
     /// `name` must have been validated: it becomes part of a URL.
@@ -251,7 +255,7 @@ impl ResourceId {
     }
 
     pub(crate) fn is_inside(&self, outer: &Self) -> bool {
-        self.folded().strip_prefix(outer.folded()).is_some_and(|rest| rest.starts_with('/'))
+        self.path.is_below(&outer.path)
     }
 
     /// The list that this resource appears in.

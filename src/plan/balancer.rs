@@ -105,11 +105,11 @@ fn wanted_tags(
     Assembly { edits, used, .. }: &Assembly,
     old: &Tags,
 ) -> Tags {
-    let mut tags = draft::upkept_tags(survey, &survey.balancers[draft.balancer]);
+    let balancer = &survey.balancers[draft.balancer];
+    let mut tags = draft::upkept_tags(survey, balancer);
     for (number, note) in draft.deltas.iter().filter_map(|(number, delta)| Some((number, delta.note.as_ref()?))) {
         tags.set_list(&trail::key(cases[*number].service.base), note.iter().map(String::as_str));
     }
-    let balancer = &survey.balancers[draft.balancer];
     for base in balancer.noted().into_iter().filter(|base| trail::is_spent(survey, balancer, *base)) {
         tags.remove(&trail::key(base));
     }

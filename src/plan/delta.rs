@@ -259,8 +259,7 @@ impl<'a> Builder<'_, 'a> {
         let (case, index, mut note) = (self.case, self.index, Vec::new());
         for holding in case.holdings.iter().filter(|holding| holding.place.balancer == index) {
             let frontend = holding.place.frontend;
-            let departure =
-                exits.departures.get(&(index, frontend.key.as_str())).filter(|it| it.leavers.contains(&number));
+            let departure = exits.departures.get(&holding.place.key()).filter(|it| it.leavers.contains(&number));
             let Some(departure) = departure else { continue };
             if departure.goes() && departure.is_clear && kept.iter().all(|rule| rule.frontend != frontend.key) {
                 let impact =

@@ -9,8 +9,7 @@ use crate::model::resource::SecurityRule;
 impl Differ<'_, '_> {
     pub fn restore_order(&mut self) {
         let (rules, owner) = (&self.group.rules, self.survey.owner);
-        for denial in rules.iter().filter(|rule| !rule.allow && rule.inbound && owner.manages_security_rule(&rule.name))
-        {
+        for denial in self.denials().into_iter().filter(|rule| rule.inbound) {
             // Where it works for some Service, somebody may have put it there to come before rules of their own.
             let stays = rules
                 .iter()
