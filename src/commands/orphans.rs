@@ -209,6 +209,7 @@ fn stand_in(services: &mut BTreeMap<ServiceKey, Service>, orphans: &[Orphan]) {
             has_finalizer: true,
             published: Vec::new(),
             condition: None,
+            handed_over: false,
             goal: Goal::Release,
             paused: false,
             retain: false,

@@ -40,7 +40,7 @@ pub fn patch(owner: &Owner, service: &Service, verdict: &Verdict, all_paused: bo
 fn condition(service: &Service, progress: &Progress, all_paused: bool) -> Option<Condition> {
     let is_going = service.goal == Goal::Release;
     let (reason, message) = match progress {
-        _ if is_going && !service.has_finalizer => return None,
+        _ if (is_going && !service.has_finalizer) || service.handed_over => return None,
         _ if all_paused => {
             ("Paused", "azlb's Lease has the annotation azlb/paused, so nothing changes in Azure. Remove it to resume")
         }

@@ -3,17 +3,20 @@
 use ipnet::IpNet;
 use k8s_openapi::api::core::v1::ServiceSpec;
 
-use super::Access;
-use super::annotations as known;
-use super::finding::{CONFLICT, NO_EFFECT, Severity};
-use super::form;
-use super::reader::{Reader, Unreadable};
+use super::annotations::{self as known, Annotation};
+use super::finding::{CONFLICT, NO_EFFECT, Severity, UNCLEAR};
+use super::form::{self, Entries};
+use super::reader::Reader;
+use super::service::Access;
 
 const SPEC_RANGES: &str = "spec.loadBalancerSourceRanges";
+/// Of one list's bad entries, this many are named.
+const MOST_NAMED: usize = 3;
 
+/// Even beside errors, the result admits everyone whom the Service may mean to admit by a valid entry.
 pub fn parse_access(spec: &ServiceSpec, reader: &mut Reader<'_>) -> Option<Access> {
     let in_spec = spec.load_balancer_source_ranges.as_deref().unwrap_or_default();
-    if reader.flag(&known::DISABLE_NSG) {
+    if reader.get(&known::DISABLE_NSG) == Some(true) {
         if !in_spec.is_empty() {
             let message = format!("restricts nothing while {} is true", known::DISABLE_NSG.key());
             reader.warn(NO_EFFECT, SPEC_RANGES, message);
@@ -21,31 +24,23 @@ pub fn parse_access(spec: &ServiceSpec, reader: &mut Reader<'_>) -> Option<Acces
         return None;
     }
 
-    let mut ranges = Vec::new();
-    for text in in_spec {
-        match form::range(text.trim()) {
-            Ok(range) => ranges.push(range),
-            Err(why) => {
-                let message = format!("{why}; use CIDR ranges, such as 192.0.2.0/24");
-                reader.report(Severity::Error, "InvalidSourceRanges", SPEC_RANGES, message);
-            }
-        }
-    }
-    let mut restricted = !in_spec.is_empty();
+    let mut lists = Lists { reader, has_bad_entry: false };
+    let entries = form::entries(in_spec.iter().map(String::as_str), form::range);
+    let remedy = "CIDR ranges, such as 192.0.2.0/24";
+    let mut ranges = lists.sift(entries, "InvalidSourceRanges", SPEC_RANGES, remedy);
+    let mut has_ranges = !in_spec.is_empty();
     for annotation in [known::ALLOWED_RANGES, known::SOURCE_RANGES] {
-        let Some(value) = reader.try_get(&annotation) else { continue };
-        restricted = true;
-        match value {
-            Ok(more) if in_spec.is_empty() => ranges.extend(more),
-            Ok(_) => {
-                let message = format!("conflicts with {SPEC_RANGES}; keep all ranges in one of the two");
-                reader.report(Severity::Error, CONFLICT, annotation.key(), message);
-            }
-            Err(Unreadable(why)) => reader.report(Severity::Error, "InvalidAllowedIPRanges", annotation.key(), why),
+        let Some(more) = lists.read(&annotation, "InvalidAllowedIPRanges") else { continue };
+        has_ranges = true;
+        ranges.extend(more);
+        if !in_spec.is_empty() {
+            let message = format!("conflicts with {SPEC_RANGES}; keep all ranges in one of the two");
+            lists.reader.report(Severity::Error, CONFLICT, annotation.key(), message);
         }
     }
+    let service_tags = lists.read(&known::SERVICE_TAGS, UNCLEAR).unwrap_or_default();
+    let has_bad_entry = lists.has_bad_entry;
 
-    let service_tags = reader.get(&known::SERVICE_TAGS).unwrap_or_default();
     if !service_tags.is_empty() && !in_spec.is_empty() {
         let message = format!(
             "the nodes drop what these tags admit, as kube-proxy enforces {SPEC_RANGES}; move the ranges to {}",
@@ -53,6 +48,34 @@ pub fn parse_access(spec: &ServiceSpec, reader: &mut Reader<'_>) -> Option<Acces
         );
         reader.warn(CONFLICT, known::SERVICE_TAGS.key(), message);
     }
-    let deny_others = restricted && reader.flag(&known::DENY_OTHERS);
-    Some(Access { ranges: IpNet::aggregate(&ranges), service_tags, deny_others })
+    let asks_to_deny = has_ranges && reader.get(&known::DENY_OTHERS) == Some(true);
+    Some(Access { ranges: IpNet::aggregate(&ranges), service_tags, deny_others: asks_to_deny || has_bad_entry })
+}
+
+/// Takes the valid entries of each list of sources, and warns of the rest.
+struct Lists<'r, 'a> {
+    reader: &'r mut Reader<'a>,
+    has_bad_entry: bool,
+}
+
+impl Lists<'_, '_> {
+    fn read<T>(&mut self, annotation: &Annotation<Entries<T>>, reason: &'static str) -> Option<Vec<T>> {
+        let entries = self.reader.get(annotation)?;
+        Some(self.sift(entries, reason, &annotation.key(), annotation.entry.allowed))
+    }
+
+    fn sift<T>(&mut self, Entries { valid, bad }: Entries<T>, reason: &'static str, key: &str, remedy: &str) -> Vec<T> {
+        if !bad.is_empty() {
+            self.has_bad_entry = true;
+            let mut named = bad[..bad.len().min(MOST_NAMED)].join("; ");
+            if bad.len() > MOST_NAMED {
+                named += &format!("; {} more are not valid", bad.len() - MOST_NAMED);
+            }
+            let message = format!(
+                "{named}; use {remedy}. Meanwhile only valid entries may connect, even from the virtual network"
+            );
+            self.reader.warn(reason, key, message);
+        }
+        valid
+    }
 }

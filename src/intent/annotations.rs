@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use ipnet::IpNet;
 
 use super::ProbeProtocol;
-use super::form::{self, Form, Pairs, PortReference, number};
+use super::form::{self, Entries, Form, Pairs, PortReference, number};
 use crate::config::ReclaimPolicy;
 use crate::model::{ResourceId, Selector};
 
@@ -179,11 +179,11 @@ annotations! {
             => "Leaves the port's rule without a probe.";
     }
     "Access" {
-        ALLOWED_RANGES: Vec<IpNet> = "azure-allowed-ip-ranges", form::RANGES, needs MANAGED_NSG,
+        ALLOWED_RANGES: Entries<IpNet> = "azure-allowed-ip-ranges", form::RANGES, needs MANAGED_NSG,
             => "The sources that may connect. An error together with `spec.loadBalancerSourceRanges`.";
-        SOURCE_RANGES: Vec<IpNet> = "load-balancer-source-ranges", form::RANGES, needs MANAGED_NSG,
+        SOURCE_RANGES: Entries<IpNet> = "load-balancer-source-ranges", form::RANGES, needs MANAGED_NSG,
             => "Adds to `azure-allowed-ip-ranges`.";
-        SERVICE_TAGS: Vec<String> = "azure-allowed-service-tags", form::SERVICE_TAGS, needs MANAGED_NSG,
+        SERVICE_TAGS: Entries<String> = "azure-allowed-service-tags", form::SERVICE_TAGS, needs MANAGED_NSG,
             => "Sources that may connect, besides any ranges.";
         DENY_OTHERS: bool = "azure-deny-all-except-load-balancer-source-ranges", form::BOOLEAN, default "false",
             needs "source ranges, and security rules that azlb manages",

@@ -1,4 +1,4 @@
-//! The forms that annotation values take. Each says what it allows, and parses trimmed text.
+//! The forms that annotation values take. Each says what it allows, and parses text.
 
 use std::collections::BTreeSet;
 use std::net::{IpAddr, Ipv4Addr};
@@ -20,15 +20,21 @@ pub struct Form<T> {
     pub parse: fn(&str) -> Parsed<T>,
     /// Otherwise an empty value is the same as no annotation.
     pub empty_is_a_value: bool,
+    /// Otherwise the spaces around the whole value are dropped first.
+    pub keeps_spaces: bool,
 }
 
 impl<T> Form<T> {
     pub const fn new(allowed: &'static str, parse: fn(&str) -> Parsed<T>) -> Self {
-        Self { allowed, parse, empty_is_a_value: false }
+        Self { allowed, parse, empty_is_a_value: false, keeps_spaces: false }
     }
 
     const fn even_if_empty(self) -> Self {
         Self { empty_is_a_value: true, ..self }
+    }
+
+    const fn with_spaces(self) -> Self {
+        Self { keeps_spaces: true, ..self }
     }
 }
 
@@ -41,7 +47,15 @@ macro_rules! number {
 }
 pub(super) use number;
 
-/// The entries of a `k=v,k=v` list, in order.
+/// A list whose entries stand or fall one by one.
+pub struct Entries<T> {
+    /// In order, without repeats.
+    pub valid: Vec<T>,
+    /// What is wrong with each of the others.
+    pub bad: Vec<String>,
+}
+
+/// The entries of a `k=v,k=v` list, repeats included.
 pub struct Pairs {
     pub pairs: Vec<(String, String)>,
     /// What is wrong with the other entries.
@@ -110,7 +124,8 @@ pub const TAGS: Form<Pairs> = Form::new("`key=value` pairs, separated by commas"
         names::tag(key, value)?;
     }
     if tags.pairs.len() > Tags::MOST { Err(Some(format!("Azure takes {} tags at most", Tags::MOST))) } else { Ok(tags) }
-});
+})
+.with_spaces();
 
 pub const IP_TAGS: Form<Pairs> = Form::new("`type=tag` pairs, separated by commas", |text| {
     require(!text.contains(|c: char| c.is_control() && !c.is_whitespace()), text).map(|_| pairs(text))
@@ -128,18 +143,19 @@ pub const ADDRESSES: Form<Vec<IpAddr>> =
 pub const LINK_ADDRESSES: Form<Vec<Ipv4Addr>> =
     Form::new("IPv4 addresses, separated by spaces", |text| list(text.split_whitespace(), parsed));
 
-/// An empty list is an error, as it must not open the Service to everyone.
-pub const RANGES: Form<Vec<IpNet>> =
-    Form::new("CIDR ranges such as `192.0.2.0/24`, separated by commas", |text| list(text.split(','), range))
+/// An empty list is one bad entry, as it must not open the Service to everyone.
+pub const RANGES: Form<Entries<IpNet>> =
+    Form::new("CIDR ranges such as `192.0.2.0/24`, separated by commas", |text| Ok(entries(text.split(','), range)))
         .even_if_empty();
 
 /// Azure adds tags all the time, so only their shape is checked. It also takes an address or a range in their place.
-pub const SERVICE_TAGS: Form<Vec<String>> =
+pub const SERVICE_TAGS: Form<Entries<String>> =
     Form::new("service tags such as `AzureFrontDoor.Backend`, separated by commas", |text| {
-        list(text.split(','), |tag| {
+        Ok(entries(text.split(','), |tag| {
             let named = is_word(tag, 128, "._-") && tag.starts_with(|c: char| c.is_ascii_alphabetic());
-            entry(named || tag.parse::<IpAddr>().is_ok() || range(tag).is_ok(), tag)
-        })
+            let valid = named || tag.parse::<IpAddr>().is_ok() || range(tag).is_ok();
+            valid.then(|| tag.to_owned()).ok_or_else(|| format!("{} is not a service tag", quoted(tag)))
+        }))
     })
     .even_if_empty();
 
@@ -193,15 +209,27 @@ fn bad_entry(text: &str) -> String {
     format!("see the entry {}", quoted(text))
 }
 
-/// In order, without repeats.
+pub fn entries<'a, T: Ord + Clone>(
+    texts: impl Iterator<Item = &'a str>,
+    parse: impl Fn(&str) -> Result<T, String>,
+) -> Entries<T> {
+    let (mut all, mut seen) = (Entries { valid: Vec::new(), bad: Vec::new() }, BTreeSet::new());
+    for entry in texts.map(str::trim).map(parse) {
+        match entry {
+            Ok(value) => all.valid.extend(seen.insert(value.clone()).then_some(value)),
+            Err(why) => all.bad.push(why),
+        }
+    }
+    all
+}
+
+/// A list that one bad entry spoils.
 fn list<'a, T: Ord + Clone>(
-    entries: impl Iterator<Item = &'a str>,
+    texts: impl Iterator<Item = &'a str>,
     parse: impl Fn(&str) -> Result<T, String>,
 ) -> Parsed<Vec<T>> {
-    let mut values = entries.map(str::trim).map(parse).collect::<Result<Vec<T>, String>>()?;
-    let mut seen = BTreeSet::new();
-    values.retain(|value| seen.insert(value.clone()));
-    Ok(values)
+    let Entries { valid, bad } = entries(texts, parse);
+    bad.into_iter().next().map_or(Ok(valid), |why| Err(Some(why)))
 }
 
 fn pairs(text: &str) -> Pairs {

@@ -5,6 +5,7 @@ mod address;
 mod annotations;
 mod finding;
 mod form;
+mod limits;
 mod parse;
 mod private_link;
 mod probe;

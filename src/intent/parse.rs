@@ -10,7 +10,7 @@ use super::finding::{Finding, NO_EFFECT, Severity, UNCLEAR};
 use super::probe::{Mode, Probes};
 use super::reader::{Reader, Unreadable};
 use super::rule::{Names, Rules};
-use super::{Exposure, Goal, Intent, Service, access, address, private_link, spec, unread};
+use super::{Exposure, Goal, Intent, Invalid, Service, access, address, limits, private_link, spec, unread};
 use crate::config::{PoolKind, ReclaimPolicy, Settings};
 use crate::model::{Base, Condition, Labels, Owner, Problem, Selector, ServiceKey};
 
@@ -24,7 +24,14 @@ static NO_SPEC: LazyLock<ServiceSpec> = LazyLock::new(ServiceSpec::default);
 pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
     let source = Source::new(object, &settings.owner, Some(settings));
     let metadata = &object.metadata;
-    let has_finalizer = metadata.finalizers.as_ref().is_some_and(|all| all.contains(&settings.owner.finalizer()));
+    let status = object.status.as_ref();
+    let condition = status.and_then(|status| status.conditions.as_ref()?.iter().find(|c| c.type_ == Condition::TYPE));
+    let is_anothers = source.is_load_balancer() && !source.is_ours();
+    // Other controllers use the finalizer that goes with no class. Only our condition shows that we put it there.
+    let may_be_theirs = is_anothers && settings.owner.class().is_none() && condition.is_none();
+    let has_finalizer =
+        !may_be_theirs && metadata.finalizers.as_ref().is_some_and(|all| all.contains(&settings.owner.finalizer()));
+    let handed_over = is_anothers && has_finalizer;
     if !source.is_load_balancer() && !has_finalizer {
         return None;
     }
@@ -35,17 +42,22 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
     let reclaim_policy = parse_reclaim_policy(&mut reader).unwrap_or(settings.default_reclaim_policy);
     let wanted = source.is_ours() && metadata.deletion_timestamp.is_none();
     let intent = wanted.then(|| source.parse_intent(&mut reader));
-    let findings = reader.into_findings();
+    let findings = reader.take_findings();
     let goal = match intent {
-        Some(intent) => refusal(&findings).map_or_else(|| Goal::Serve(Box::new(intent)), Goal::Invalid),
+        Some(intent) => match refusal(&findings) {
+            None => Goal::Serve(Box::new(intent)),
+            Some(problem) => {
+                Goal::Invalid(Box::new(Invalid { problem, limits: limits::parse_limits(source.spec, intent, &reader) }))
+            }
+        },
         None if source.is_ours() || has_finalizer => Goal::Release,
         None => Goal::Foreign,
     };
     let warnings = if goal == Goal::Foreign { Vec::new() } else { problems(&findings, Severity::Warning) };
 
-    let status = object.status.as_ref();
-    let ingress = status.and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
-    let condition = status.and_then(|status| status.conditions.as_ref()?.iter().find(|c| c.type_ == Condition::TYPE));
+    // Kubernetes erased our addresses when the Service changed its type, as it must to change its class.
+    let ingress = status.filter(|_| !handed_over).and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
+    let passes_address_on = handed_over && !(selection.addresses.is_empty() && selection.public_ip_names.is_empty());
     Some(Service {
         key: key_of(object),
         uid: metadata.uid.clone().unwrap_or_default(),
@@ -54,6 +66,7 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
         created: metadata.creation_timestamp.as_ref().map_or(0, |time| time.0.as_second()),
         labels: metadata.labels.clone().unwrap_or_default(),
         has_finalizer,
+        handed_over,
         published: ingress.into_iter().flatten().filter_map(|entry| entry.ip.as_ref()?.parse().ok()).collect(),
         condition: condition.map(|condition| Condition {
             ready: condition.status == "True",
@@ -62,7 +75,7 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
         }),
         goal,
         paused,
-        retain: reclaim_policy == ReclaimPolicy::Retain,
+        retain: reclaim_policy == ReclaimPolicy::Retain || passes_address_on,
         selection,
         warnings,
     })
@@ -78,7 +91,7 @@ pub fn review(object: &Object, owner: &Owner, settings: Option<&Settings>) -> Op
         parse_paused(&mut reader);
         parse_reclaim_policy(&mut reader);
         source.parse_intent(&mut reader);
-        reader.into_findings()
+        reader.take_findings()
     })
 }
 
@@ -199,7 +212,7 @@ impl<'a> Source<'a> {
             reader.warn(NO_EFFECT, known::RECLAIM_POLICY.key(), message);
         }
         spec::warn_of_lost_twins(self.annotations, &ports, reader);
-        unread::warn_of_unread(&ports, reader);
+        unread::report_unread(&ports, &intent, reader);
         intent
     }
 

@@ -27,8 +27,8 @@ impl<'a> Reader<'a> {
             return None;
         }
         let (key, text) = self.annotations.get_key_value(&annotation.key())?;
-        let text = text.trim();
-        if text.is_empty() && !annotation.form.empty_is_a_value {
+        let text = if annotation.form.keeps_spaces { text } else { text.trim() };
+        if text.trim().is_empty() && !annotation.form.empty_is_a_value {
             return None;
         }
         let value = (annotation.form.parse)(text).map_err(|detail| {
@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Without repeats, the gravest first.
-    pub fn into_findings(self) -> Vec<Finding> {
-        self.findings.into_iter().collect()
+    pub fn take_findings(&mut self) -> Vec<Finding> {
+        std::mem::take(&mut self.findings).into_iter().collect()
     }
 }

@@ -18,7 +18,9 @@ pub struct Service {
     pub labels: Labels,
     /// Whether it bears this owner's finalizer.
     pub has_finalizer: bool,
-    /// The addresses in its status, in order.
+    /// It is to be released, and is another controller's by now. Its status is that controller's.
+    pub handed_over: bool,
+    /// The addresses in its status, in order. Empty once it is handed over.
     pub published: Vec<IpAddr>,
     pub condition: Option<Condition>,
     pub goal: Goal,
@@ -34,12 +36,29 @@ pub struct Service {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Goal {
     Serve(Box<Intent>),
-    /// It does not parse, so it keeps what it has.
-    Invalid(Problem),
+    /// It does not parse, so it gets nothing new, and keeps what it has within its limits.
+    Invalid(Box<Invalid>),
     /// It is being deleted, or has this owner's finalizer and is no longer this owner's to serve.
     Release,
     /// A `LoadBalancer` Service of another class. Its addresses are not ours to delete.
     Foreign,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Invalid {
+    pub problem: Problem,
+    pub limits: Limits,
+}
+
+/// The most that a Service can mean to allow. Limits only ever close, and the default closes nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Limits {
+    /// No other port may have a rule. `None` if any may: it asks for HA ports, or its ports cannot be read.
+    pub ports: Option<Vec<Port>>,
+    /// Nobody else may connect. `None` if that is unknown, or left to the user.
+    pub access: Option<Access>,
+    /// It clearly asks for a private address.
+    pub internal: bool,
 }
 
 /// The existing things that a Service names. Known for every goal: what does not parse is left out.
@@ -149,13 +168,15 @@ pub enum ProbeProtocol {
     Https,
 }
 
-/// Who may connect. With neither ranges nor tags, everyone who can reach the address.
+/// Who may connect. With no ranges, no tags and no denial, everyone who can reach the address.
+///
+/// A restricted Service may have no source, in one family or at all. It then admits nobody there.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Access {
     /// Both families, with contained ranges dropped and siblings merged.
     pub ranges: Vec<IpNet>,
     pub service_tags: Vec<String>,
-    /// Everything else is denied, the virtual network included.
+    /// Everything else is denied, the virtual network included. A bad entry in any list of sources sets this too.
     pub deny_others: bool,
 }
 

@@ -56,7 +56,7 @@ fn protocol(name: Option<&str>) -> Option<Protocol> {
 pub fn parse_ports<'a>(spec: &'a ServiceSpec, reader: &mut Reader<'_>) -> Vec<SpecPort<'a>> {
     let listed = spec.ports.as_deref().unwrap_or_default();
     if listed.is_empty() {
-        reader.refuse(PORTS, "is empty; a LoadBalancer Service needs a port");
+        reader.refuse(PORTS, "is empty or cannot be read; a LoadBalancer Service needs a port");
     }
     let allocates = spec.allocate_load_balancer_node_ports != Some(false);
     let mut seen = BTreeSet::new();

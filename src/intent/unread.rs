@@ -1,16 +1,18 @@
-//! Warnings for the annotations that parsing left unread: those without effect here, and those that are misspelt.
+//! Findings for the annotations that parsing left unread: those without effect here, and those that are misspelt.
 
 use super::annotations::{self as known, ANY_PORT, Entry, OWN_PREFIX, RETIRED, UPSTREAM_PREFIX};
-use super::finding::{NO_EFFECT, quoted};
+use super::finding::{NO_EFFECT, Severity, quoted};
 use super::reader::Reader;
+use super::service::Intent;
 use super::spec::SpecPort;
 
+const UNKNOWN: &str = "UnknownAnnotation";
 /// The most edits that still count as a slip of the finger.
 const SLIP: usize = 2;
 /// Kubernetes takes no longer key.
 const LONGEST_KEY: usize = 253 + 1 + 63;
 
-pub fn warn_of_unread(ports: &[SpecPort<'_>], reader: &mut Reader<'_>) {
+pub fn report_unread(ports: &[SpecPort<'_>], intent: &Intent, reader: &mut Reader<'_>) {
     for (key, value) in reader.unread().into_iter().filter(|(key, _)| key.len() <= LONGEST_KEY) {
         let (prefix, name) = key.rsplit_once('/').unwrap_or(("", key));
         let port = port_in(name);
@@ -21,9 +23,19 @@ pub fn warn_of_unread(ports: &[SpecPort<'_>], reader: &mut Reader<'_>) {
                 reader.warn(NO_EFFECT, key, format!("{} has no effect here: {why}", quoted(value)));
             }
         } else if let Some(nearest) = meant_by(&prefix.to_lowercase(), &name.to_lowercase(), port) {
-            let stakes = stakes(&nearest, reader);
-            let message = format!("is not a known annotation, and is ignored{stakes}; the nearest is {nearest}");
-            reader.warn("UnknownAnnotation", key, message);
+            if let Some(meant) = lost_restriction(&name.to_lowercase(), &nearest, value, intent) {
+                let message = format!(
+                    "is not a known annotation, and looks meant to restrict the Service, which gets nothing new \
+                     meanwhile; correct it to {meant}, or remove it"
+                );
+                reader.report(Severity::Error, UNKNOWN, key, message);
+            } else {
+                reader.warn(
+                    UNKNOWN,
+                    key,
+                    format!("is not a known annotation, and is ignored; the nearest is {nearest}"),
+                );
+            }
         }
     }
 }
@@ -76,15 +88,28 @@ fn meant_by(prefix: &str, name: &str, port: Option<u32>) -> Option<String> {
     (own || slip || (azure && upstream && !prefix.is_empty())).then_some(nearest)
 }
 
-/// What ignoring a misspelt key costs, where it leaves the Service more open than its author wanted.
-fn stakes(nearest: &str, reader: &Reader<'_>) -> &'static str {
-    let restricting =
-        [known::ALLOWED_RANGES.key(), known::SOURCE_RANGES.key(), known::SERVICE_TAGS.key(), known::DENY_OTHERS.key()];
-    if nearest == known::INTERNAL.key() && !reader.has(&known::INTERNAL) {
-        ", so the Service is PUBLIC"
-    } else if restricting.iter().any(|key| key == nearest) {
-        ", so it keeps nobody out"
-    } else {
-        ""
-    }
+/// The key that an unknown one nearly is, if ignoring it would leave the Service more open than its author wanted.
+fn lost_restriction(name: &str, nearest: &str, value: &str, intent: &Intent) -> Option<String> {
+    let access = intent.access.as_ref();
+    let is_open = access.is_some_and(|access| !access.is_restricted());
+    let lacks_ranges = access.is_some_and(|access| access.ranges.is_empty() && !access.deny_others);
+    let could_deny = access.is_some_and(|access| !access.ranges.is_empty() && !access.deny_others);
+    let may_be_true = !value.is_empty() && !value.eq_ignore_ascii_case("false");
+    // Words catch what edits do not, such as `azure-internal-load-balancer`.
+    let restrictions = [
+        (
+            known::INTERNAL.entry,
+            name.contains("internal") && !name.contains("subnet"),
+            may_be_true && !intent.is_internal(),
+        ),
+        (known::DENY_OTHERS.entry, name.contains("deny"), may_be_true && could_deny),
+        (known::SERVICE_TAGS.entry, name.contains("service-tag"), is_open),
+        (known::SOURCE_RANGES.entry, name.contains("source-range"), lacks_ranges),
+        (known::ALLOWED_RANGES.entry, name.contains("allow") || name.contains("whitelist"), lacks_ranges),
+    ];
+    let is_near =
+        |entry: &Entry| entry.key() == nearest && strsim::osa_distance(name, entry.name) <= entry.name.len() / 4;
+    let (entry, _, matters) =
+        restrictions.into_iter().find(|(entry, has_its_word, _)| *has_its_word || is_near(entry))?;
+    matters.then(|| entry.key())
 }

@@ -36,8 +36,8 @@ impl Verdict {
         if service.goal != Goal::Release {
             warnings.extend(service.warnings.iter().cloned());
         }
-        if let Goal::Invalid(problem) = &service.goal {
-            case.failures.insert(0, problem.clone());
+        if let Goal::Invalid(invalid) = &service.goal {
+            case.failures.insert(0, invalid.problem.clone());
         }
         // A failed read says nothing about a Service that was ready and has asked for nothing new.
         let stands = service.condition.as_ref().is_some_and(|it| it.ready) && service.goal != Goal::Release;

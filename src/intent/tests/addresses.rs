@@ -72,6 +72,7 @@ fn tags_lose_only_their_bad_entries() {
         let intent = case(&[("azure-pip-tags", &format!("team = web,{bad}"))]).warned(&[&bad[..5]]);
         assert_eq!(public(intent).tags, Tags::from_iter([("team", "web")]));
     }
+    assert_eq!(public(case(&[("azure-pip-tags", " a=Null ")]).clean()).tags, Tags::from_iter([("a", "Null ")]));
     case(&[("azure-pip-tags", "a/b=c")]).refused(&["a/b"]);
     let ip_tags = public(case(&[("azure-pip-ip-tags", "b=1, a=2,b=3")]).clean()).ip_tags.unwrap();
     assert_eq!(ip_tags, [("a".into(), "2".into()), ("b".into(), "3".into())]);
@@ -83,22 +84,6 @@ fn ranges_are_united_and_merged() {
     assert_eq!(ranges(case(&both).clean()), ["10.0.0.0/24", "fd00::/64"]);
     let everyone = case(&[]).spec("loadBalancerSourceRanges", json!([" 0.0.0.0/0 ", "10.0.0.0/8", "::/0"]));
     assert_eq!(ranges(everyone.clean()), ["0.0.0.0/0", "::/0"]);
-}
-
-#[test]
-fn a_doubtful_range_opens_nothing() {
-    for value in ["", "192.0.2.300/24", "192.0.2.1", "010.0.0.0/8", "10.0.0.0/8,"] {
-        assert_eq!(case(&[(RANGES, value)]).refused(&[value]).reason, "InvalidAllowedIPRanges");
-    }
-    let in_spec = |case: Case, range| case.spec("loadBalancerSourceRanges", json!([range]));
-    assert_eq!(in_spec(case(&[]), "10.0.0.1/8").refused(&["10.0.0.0/8"]).reason, "InvalidSourceRanges");
-    assert_eq!(
-        in_spec(case(&[(RANGES, "10.0.0.0/8")]), "10.0.0.0/8").refused(&[RANGES]).reason,
-        "ConflictConfiguration"
-    );
-    for value in ["", "*", "Azure Cloud", "a,,b"] {
-        case(&[(TAGS, value)]).refused(&[TAGS]);
-    }
 }
 
 #[test]

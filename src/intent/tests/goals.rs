@@ -10,7 +10,9 @@ fn class_type_finalizer_and_deletion_decide_the_goal() {
         (None, "LoadBalancer", None, false, true, "release"),
         (None, "LoadBalancer", Some(CLASS), false, false, "foreign"),
         (None, "LoadBalancer", Some(CLASS), false, true, "foreign"),
-        (None, "LoadBalancer", Some(CLASS), true, false, "release"),
+        (None, "LoadBalancer", Some(CLASS), true, false, "foreign"),
+        (None, "LoadBalancer", Some(CLASS), true, true, "foreign"),
+        (Some(CLASS), "LoadBalancer", None, true, false, "release"),
         (None, "NodePort", None, true, false, "release"),
         (None, "ClusterIP", None, false, true, "none"),
         (Some(CLASS), "LoadBalancer", Some(CLASS), true, false, "serve"),
@@ -32,6 +34,21 @@ fn class_type_finalizer_and_deletion_decide_the_goal() {
         };
         assert_eq!(goal, expected, "{owner:?} {}", case.object);
     }
+}
+
+#[test]
+fn a_service_that_was_handed_over_shows_nothing_of_its_next_controller() {
+    let mut case = case(&[]).spec("loadBalancerClass", json!("example.com/other"));
+    case.object["metadata"]["finalizers"] = json!([case.settings.owner.finalizer()]);
+    case.object["status"] = json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.9"}]}});
+    let theirs = case.service();
+    assert_eq!((theirs.goal, theirs.has_finalizer, theirs.published.len()), (Goal::Foreign, false, 1));
+
+    case.object["status"]["conditions"] =
+        json!([{"type": "LoadBalancerReady", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}]);
+    let left = case.service();
+    assert_eq!((left.goal, left.handed_over, left.published, left.retain), (Goal::Release, true, vec![], false));
+    assert!(case.spec("loadBalancerIP", json!("192.0.2.1")).service().retain);
 }
 
 #[test]

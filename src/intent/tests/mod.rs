@@ -1,3 +1,4 @@
+mod access;
 mod addresses;
 mod arbitrary;
 mod goals;
@@ -89,9 +90,9 @@ impl Case {
 
     #[track_caller]
     fn refused(&self, words: &[&str]) -> Problem {
-        let Goal::Invalid(problem) = self.service().goal else { panic!("not refused: {}", self.object) };
-        assert_mentions(&problem, words);
-        problem
+        let Goal::Invalid(invalid) = self.service().goal else { panic!("not refused: {}", self.object) };
+        assert_mentions(&invalid.problem, words);
+        invalid.problem
     }
 
     /// The intent of a Service that earns exactly one warning.

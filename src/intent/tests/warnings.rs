@@ -3,13 +3,8 @@ use super::*;
 #[test]
 fn a_misspelt_key_names_the_nearest() {
     for (key, nearest) in [
-        ("azure-load-balancer-intrenal", "io/azure-load-balancer-internal"),
-        ("Azure-Load-Balancer-Internal", "io/azure-load-balancer-internal"),
-        ("azur-load-balancer-internal", "io/azure-load-balancer-internal"),
-        ("service.kubernetes.io/azure-load-balancer-internal", "beta.kubernetes.io/azure-load-balancer-internal"),
         ("azlb/azure-pip-name", "beta.kubernetes.io/azure-pip-name"),
         ("azure-dns-label", "io/azure-dns-label-name"),
-        ("load-balancer-source-range", "io/load-balancer-source-ranges"),
         ("port_80_health-probe_path", "io/port_80_health-probe_p"),
         ("port_080_no_lb_rule", "io/port_80_no_lb_rule"),
         ("azlb/reclaim", "azlb/reclaim-policy"),
@@ -18,12 +13,6 @@ fn a_misspelt_key_names_the_nearest() {
     ] {
         case(&[(key, "true")]).warned(&[key, "not a known annotation", nearest]);
     }
-}
-
-#[test]
-fn a_slip_that_opens_the_service_says_so() {
-    assert!(!case(&[("azure-load-balancer-intrenal", "true")]).warned(&["PUBLIC"]).is_internal());
-    case(&[("azure-allowed-ip-range", "10.0.0.0/8")]).warned(&["keeps nobody out"]);
 }
 
 #[test]
