@@ -5,6 +5,7 @@ mod authorizer;
 mod client;
 mod election;
 mod events;
+mod lenient;
 mod live;
 mod patch;
 mod secret;

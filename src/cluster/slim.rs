@@ -1,4 +1,6 @@
 //! Kubernetes objects as they are read. Fields that are not named here, such as a Node's images, are never built.
+//!
+//! Name no type of `k8s_openapi` that holds a time: the API server takes times that it cannot decode.
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -6,13 +8,16 @@ use std::fmt::Debug;
 
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1 as discovery;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
 use kube::Resource;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Deserializer};
+use serde_json::Value;
+use tracing::warn;
 
+use super::lenient::{Attempt, or_default, slim_metadata};
 use super::{Change, Delta};
-use crate::model::{EndpointSlice, Labels, Namespace, Node, Provider, ServiceKey};
+use crate::model::{EndpointSlice, Namespace, Node, Provider, ServiceKey};
 
 const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
@@ -72,52 +77,66 @@ stands_for!(SlimNode, core::Node);
 stands_for!(SlimSlice, discovery::EndpointSlice);
 stands_for!(SlimNamespace, core::Namespace);
 
-/// Leaves out `managedFields` above all, which is often half of an object.
-fn slim_metadata<'de, D: Deserializer<'de>>(deserializer: D) -> Result<ObjectMeta, D::Error> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Kept {
-        name: Option<String>,
-        namespace: Option<String>,
-        uid: Option<String>,
-        resource_version: Option<String>,
-        generation: Option<i64>,
-        creation_timestamp: Option<Time>,
-        deletion_timestamp: Option<Time>,
-        labels: Option<Labels>,
-        annotations: Option<BTreeMap<String, String>>,
-        finalizers: Option<Vec<String>>,
-    }
-
-    let kept = Kept::deserialize(deserializer)?;
-    Ok(ObjectMeta {
-        name: kept.name,
-        namespace: kept.namespace,
-        uid: kept.uid,
-        resource_version: kept.resource_version,
-        generation: kept.generation,
-        creation_timestamp: kept.creation_timestamp,
-        deletion_timestamp: kept.deletion_timestamp,
-        labels: kept.labels,
-        annotations: kept.annotations,
-        finalizers: kept.finalizers,
-        ..ObjectMeta::default()
-    })
-}
-
 #[derive(Clone, Debug, Deserialize)]
 pub(super) struct SlimService {
     #[serde(deserialize_with = "slim_metadata")]
     metadata: ObjectMeta,
-    spec: Option<core::ServiceSpec>,
-    status: Option<core::ServiceStatus>,
+    #[serde(default)]
+    spec: Value,
+    #[serde(default)]
+    status: Attempt<ServiceStatus>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ServiceStatus {
+    load_balancer: Option<core::LoadBalancerStatus>,
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
+}
+
+/// Without its times, which the API server does not insist on.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+struct Condition {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+impl From<ServiceStatus> for core::ServiceStatus {
+    fn from(ServiceStatus { load_balancer, conditions }: ServiceStatus) -> Self {
+        let full = |Condition { r#type, status, reason, message }| meta::Condition {
+            type_: r#type,
+            status,
+            reason,
+            message,
+            last_transition_time: meta::Time(Default::default()),
+            observed_generation: None,
+        };
+        Self { load_balancer, conditions: Some(conditions.into_iter().map(full).collect()) }
+    }
 }
 
 impl Slim for SlimService {
     type Reduced = Box<core::Service>;
 
     fn reduce(self) -> Option<Self::Reduced> {
-        Some(Box::new(core::Service { metadata: self.metadata, spec: self.spec, status: self.status }))
+        let Self { metadata, spec, status: Attempt(status) } = self;
+        let decoded = core::ServiceSpec::deserialize(&spec).map_err(|error| error.to_string());
+        let spec = status.as_ref().map_err(String::clone).and(decoded).unwrap_or_else(|error| {
+            warn!(namespace = metadata.namespace, name = metadata.name, error, "cannot decode a Service");
+            // Without ports it is invalid, and so keeps what it has.
+            let text = |field: &str| spec.get(field).and_then(Value::as_str).map(str::to_owned);
+            core::ServiceSpec {
+                type_: text("type").or_else(|| Some("LoadBalancer".to_owned())),
+                load_balancer_class: text("loadBalancerClass"),
+                load_balancer_ip: text("loadBalancerIP"),
+                ..core::ServiceSpec::default()
+            }
+        });
+        Some(Box::new(core::Service { metadata, spec: Some(spec), status: status.ok().map(Into::into) }))
     }
 
     fn change(delta: Delta<Self::Reduced>) -> Change {
@@ -146,21 +165,23 @@ struct NodeSpec {
     #[serde(rename = "providerID")]
     provider_id: String,
     unschedulable: bool,
-    taints: Vec<core::Taint>,
+    #[serde(deserialize_with = "or_default")]
+    taints: Vec<Taint>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
 struct NodeStatus {
+    #[serde(deserialize_with = "or_default")]
     addresses: Vec<core::NodeAddress>,
-    conditions: Vec<NodeCondition>,
+    #[serde(deserialize_with = "or_default")]
+    conditions: Vec<Condition>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default)]
-struct NodeCondition {
-    r#type: String,
-    status: String,
+struct Taint {
+    key: String,
 }
 
 impl Slim for SlimNode {

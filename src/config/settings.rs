@@ -16,7 +16,8 @@ pub struct Settings {
     pub private_link_group: ResourceGroup,
     pub security_group: ResourceId,
     pub virtual_network: ResourceId,
-    pub subnet: String,
+    /// Public Services need none.
+    pub subnet: Option<String>,
     /// Never empty. With a single load balancer, one entry named by `loadBalancerName` or the cluster.
     pub balancers: Vec<BalancerConfig>,
     /// Whether `balancers` came from `multipleStandardLoadBalancerConfigurations`.
@@ -108,7 +109,7 @@ impl Settings {
             private_link_group: group.clone(),
             security_group: group.resource(Kind::SecurityGroup, "nsg"),
             virtual_network: group.resource(Kind::VirtualNetwork, "vnet"),
-            subnet: "nodes".to_owned(),
+            subnet: Some("nodes".to_owned()),
             balancers: vec![BalancerConfig::open(owner.cluster())],
             several_balancers: false,
             pool_kind: if classed { PoolKind::Addresses } else { PoolKind::Nics },
@@ -128,8 +129,8 @@ impl Settings {
         }
     }
 
-    /// The subnet of this name in the cluster's virtual network, or the default one.
-    pub fn subnet_id(&self, name: Option<&str>) -> ResourceId {
-        self.virtual_network.child("subnets", name.unwrap_or(&self.subnet))
+    /// The subnet of this name in the cluster's virtual network, or the default one if there is any.
+    pub fn subnet_id(&self, name: Option<&str>) -> Option<ResourceId> {
+        Some(self.virtual_network.child("subnets", name.or(self.subnet.as_deref())?))
     }
 }

@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
-use tracing::{debug, error, info, warn};
+use tracing::{Instrument, debug, error, info, info_span, warn};
 
 use super::observer::{News, Observer, extras};
 use super::pacing::Pacing;
@@ -50,6 +50,7 @@ pub struct Loop<'c> {
     next_resync: Duration,
     next_vm_check: Duration,
     gather: Duration,
+    passes: u64,
     is_failing: bool,
     members_changed: bool,
     orphans: Vec<Orphan>,
@@ -70,6 +71,7 @@ impl<'c> Loop<'c> {
             next_resync: controller.resync,
             next_vm_check: controller.resync / VM_CHECKS_PER_RESYNC,
             gather: GATHER,
+            passes: 0,
             is_failing: false,
             members_changed: false,
             orphans: Vec::new(),
@@ -82,6 +84,7 @@ impl<'c> Loop<'c> {
         let mut paused = self.controller.paused.clone();
         loop {
             self.controller.telemetry.heartbeat();
+            self.controller.telemetry.set_ready(self.observer.is_complete());
             let wake = self.started + self.next_plan.min(self.next_resync).min(self.now() + HEARTBEAT);
             let pause_changes = async {
                 if paused.changed().await.is_err() {
@@ -167,7 +170,8 @@ impl<'c> Loop<'c> {
         if self.is_failing {
             self.observer.inventory.doubt_absences(SECOND_LOOK);
         }
-        let is_rationed = self.step(now);
+        self.passes += 1;
+        let is_rationed = info_span!("pass", number = self.passes).in_scope(|| self.step(now));
         let took = self.now() - now;
         self.gather = GATHER.max(took);
         let deadlines = [
@@ -231,12 +235,13 @@ impl<'c> Loop<'c> {
         self.pacing.write_began(&write, began);
         let (arm, Write { attempt, action, precondition, .. }) = (&*self.controller.arm, write);
         let (id, holder) = (attempt.id.clone(), attempt.holder());
+        let span = info_span!("write", resource = id.label());
         self.observer.inventory.begin_write(attempt);
         let send = async move {
             let result = perform_write(arm, &id, &action, &precondition).await;
             Done::Write { id, holder, began, result }
         };
-        self.jobs.push(send.boxed());
+        self.jobs.push(send.instrument(span).boxed());
     }
 
     fn rehearse(&mut self, writes: &[Write], is_complete: bool) {

@@ -25,7 +25,8 @@ pub fn resolve<'a>(survey: &Survey<'a>, case: &mut Case<'a>, intent: &'a Intent)
 }
 
 fn private<'a>(survey: &Survey<'a>, case: &Case<'a>, chosen: Option<&str>, family: Family) -> Result<Front<'a>, Halt> {
-    let subnet = survey.settings.subnet_id(chosen);
+    let subnet =
+        survey.settings.subnet_id(chosen).ok_or_else(|| Halt::no_subnet("azure-load-balancer-internal-subnet"))?;
     let pinned = case.service.selection.addresses.get(&family).copied();
     let is_in_subnet = |frontend: &Frontend| frontend.subnet.as_ref() == Some(&subnet);
     let is_its = |holding: &&Holding| {

@@ -159,6 +159,7 @@ fn ensure_one<'a>(
         (None, None) => {}
     }
     let subnet_id = survey.settings.subnet_id(wanted.subnet.as_deref());
+    let subnet_id = subnet_id.ok_or_else(|| Halt::no_subnet("azure-pls-ip-configuration-subnet"))?;
     let mut tags = observed.map(|link| link.meta.tags.clone()).unwrap_or_default();
     tags.set(
         survey.owner.cluster_tag(),

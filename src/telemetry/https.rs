@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +17,8 @@ use http::{HeaderMap, StatusCode};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use tokio::net::{TcpListener, TcpStream};
+use socket2::SockRef;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep, timeout};
 use tokio_rustls::TlsAcceptor;
@@ -32,6 +33,7 @@ const METRICS_PATH: &str = "/metrics";
 const PATIENCE: Duration = Duration::from_secs(10);
 /// Past this the oldest connection is closed, so that idle clients cannot keep a probe out.
 const MOST_CONNECTIONS: usize = 128;
+const BACKLOG: u32 = 1024;
 const LARGEST_HEAD: usize = 64 * 1024;
 const CERTIFICATE_REREAD: Duration = Duration::from_secs(60);
 
@@ -71,7 +73,7 @@ impl HttpsPort {
     /// Without files, the certificate is self-signed.
     pub async fn bind(address: SocketAddr, files: Option<CertificateFiles>) -> Result<Self, HttpsError> {
         let acceptor = files.as_ref().map_or_else(self_signed, CertificateFiles::load)?;
-        let listener = TcpListener::bind(address).await.map_err(|reason| HttpsError::Bind { address, reason })?;
+        let listener = listen(address).await.map_err(|reason| HttpsError::Bind { address, reason })?;
         Ok(Self { listener, files, acceptor, loaded: Instant::now() })
     }
 
@@ -119,6 +121,27 @@ impl HttpsPort {
     }
 }
 
+/// `0.0.0.0` and `::` both mean every address of every family that the host has, as they do upstream.
+async fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    if !address.ip().is_unspecified() {
+        return TcpListener::bind(address).await;
+    }
+    match listen_on_both_families(address.port()) {
+        Err(error) if error.kind() != io::ErrorKind::AddrInUse => {
+            TcpListener::bind((Ipv4Addr::UNSPECIFIED, address.port())).await
+        }
+        listener => listener,
+    }
+}
+
+fn listen_on_both_families(port: u16) -> io::Result<TcpListener> {
+    let socket = TcpSocket::new_v6()?;
+    SockRef::from(&socket).set_only_v6(false)?;
+    socket.set_reuseaddr(true)?;
+    socket.bind((Ipv6Addr::UNSPECIFIED, port).into())?;
+    socket.listen(BACKLOG)
+}
+
 async fn converse(stream: TcpStream, acceptor: TlsAcceptor, routes: Router) {
     let Ok(Ok(stream)) = timeout(PATIENCE, acceptor.accept(stream)).await else { return };
     let connection = http1::Builder::new()
@@ -132,18 +155,22 @@ async fn converse(stream: TcpStream, acceptor: TlsAcceptor, routes: Router) {
 }
 
 fn routes(telemetry: Telemetry, authorizer: Arc<dyn Authorizer>) -> Router {
-    let probed = telemetry.clone();
-    let health = get(async move || {
-        if probed.is_healthy() {
-            (StatusCode::OK, "ok")
-        } else {
-            (StatusCode::INTERNAL_SERVER_ERROR, "the control loop is stuck")
-        }
-    });
+    let probe = |needs_lists: bool| {
+        let telemetry = telemetry.clone();
+        get(async move || {
+            if !telemetry.is_healthy() {
+                (StatusCode::INTERNAL_SERVER_ERROR, "the control loop is stuck")
+            } else if needs_lists && !telemetry.is_ready() {
+                (StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet")
+            } else {
+                (StatusCode::OK, "ok")
+            }
+        })
+    };
     Router::new()
-        .route("/healthz", health.clone())
-        .route("/livez", health.clone())
-        .route("/readyz", health)
+        .route("/healthz", probe(false))
+        .route("/livez", probe(false))
+        .route("/readyz", probe(true))
         .route(METRICS_PATH, get(move |headers| metrics(telemetry, authorizer, headers)))
 }
 

@@ -34,6 +34,7 @@ struct State {
     group: String,
     subscription: String,
     heartbeat: Option<Instant>,
+    is_ready: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,6 +137,11 @@ impl Telemetry {
         self.state().heartbeat = Some(Instant::now());
     }
 
+    /// Whether this replica has listed the cluster, or knows that it need not.
+    pub fn set_ready(&self, is_ready: bool) {
+        self.state().is_ready = is_ready;
+    }
+
     /// The control loop ended or has not started, as on a standby, so no heartbeat is due.
     pub fn loop_stopped(&self) {
         self.state().heartbeat = None;
@@ -148,6 +154,10 @@ impl Telemetry {
     /// All metrics in Prometheus's text format.
     pub fn exposition(&self) -> String {
         self.metrics.exposition().unwrap_or_default()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.state().is_ready
     }
 
     fn is_healthy(&self) -> bool {

@@ -119,6 +119,8 @@ async fn health_fails_only_while_a_running_loop_is_silent() {
     let telemetry = Telemetry::default();
     let address = serve(&telemetry, None).await;
     telemetry.heartbeat();
+    assert_eq!([status(address, "/healthz", None).await, status(address, "/readyz", None).await], [200, 503]);
+    telemetry.set_ready(true);
     for path in ["/healthz", "/livez", "/readyz"] {
         assert_eq!(status(address, path, None).await, 200);
     }
@@ -126,6 +128,16 @@ async fn health_fails_only_while_a_running_loop_is_silent() {
     assert_eq!(status(address, "/healthz", None).await, 500);
     telemetry.loop_stopped();
     assert_eq!(status(address, "/healthz", None).await, 200);
+}
+
+#[tokio::test]
+async fn the_port_is_open_in_every_family_that_the_host_has() {
+    for any in ["0.0.0.0:0", "[::]:0"] {
+        let port = HttpsPort::bind(any.parse().unwrap(), None).await.unwrap();
+        for host in ["127.0.0.1", "::1"].into_iter().filter(|host| std::net::TcpListener::bind((*host, 0)).is_ok()) {
+            TcpStream::connect((host, port.address().unwrap().port())).await.expect(host);
+        }
+    }
 }
 
 #[tokio::test]

@@ -4,6 +4,8 @@ loadBalancerClass: azlb/standard
 workloadIdentity: true
 
 cloudConfig:
+  # As `az cloud show --query name` prints it. If empty, the cloud is that of the workload identity.
+  cloud: ""
   useFederatedWorkloadIdentityExtension: true
   aadClientId: <client-id>
   tenantId: <tenant-id>

@@ -4,10 +4,12 @@ use std::fmt;
 
 use async_trait::async_trait;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::PostParams;
-use kube::{Api, Client};
+use kube::api::{GetParams, PostParams, Request};
+use kube::{Api, Client, Resource};
+use serde_json::Value;
 
 use crate::cluster::client::{describe, refusal};
+use crate::cluster::lenient::timestamp;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct LeaseName {
@@ -54,8 +56,11 @@ pub trait Leases: Send + Sync {
 #[async_trait]
 impl Leases for Client {
     async fn get(&self, name: &LeaseName) -> Result<Option<Lease>, LeaseError> {
-        let leases = Api::<Lease>::namespaced(self.clone(), &name.namespace);
-        leases.get_opt(&name.name).await.map_err(LeaseError::from)
+        let request = Request::new(Lease::url_path(&(), Some(&name.namespace))).get(&name.name, &GetParams::default());
+        match self.request(request.map_err(kube::Error::BuildRequest)?).await {
+            Err(error) if refusal(&error) == Some(404) => Ok(None),
+            read => decode(read?).map(Some).map_err(|error| LeaseError::Failed(describe(&error))),
+        }
     }
 
     async fn put(&self, name: &LeaseName, lease: &Lease) -> Result<(), LeaseError> {
@@ -66,4 +71,17 @@ impl Leases for Client {
         };
         written.map(drop).map_err(LeaseError::from)
     }
+}
+
+/// Takes any time that the API server does. An update without `managedFields` leaves them as they are.
+fn decode(mut lease: Value) -> serde_json::Result<Lease> {
+    if let Some(fields) = lease.pointer_mut("/metadata/managedFields") {
+        fields.take();
+    }
+    for path in ["/spec/acquireTime", "/spec/renewTime"] {
+        if let Some(Value::String(time)) = lease.pointer_mut(path) {
+            *time = timestamp(time).to_string();
+        }
+    }
+    serde_json::from_value(lease)
 }

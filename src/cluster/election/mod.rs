@@ -15,8 +15,9 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::{info, warn};
 
+use self::leases::LeaseError;
 pub use self::leases::LeaseName;
-use self::leases::{LeaseError, Leases};
+pub(super) use self::leases::Leases;
 use self::lock::{Lock, Role, Standing};
 pub use self::pause::Pause;
 use crate::model::printable;
@@ -37,6 +38,7 @@ pub struct Election {
     timing: Timing,
     leader: Lock,
     fence: Option<Lock>,
+    standing_by: Box<dyn Fn() + Send + Sync>,
 }
 
 /// Why a round of writes left us without a Lease.
@@ -62,7 +64,13 @@ impl Election {
             leader: lock(name, Role::Leader(pause), timing.lease_duration),
             // Upstream compares our clock with its own, so the fence lasts longer to allow for skew.
             fence: fenced.then(|| lock(fence, Role::Fence, timing.lease_duration.saturating_mul(2))),
+            standing_by: Box::new(|| ()),
         }
+    }
+
+    /// Calls `tell` whenever another turns out to hold a Lease.
+    pub fn on_standby(self, tell: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { standing_by: Box::new(tell), ..self }
     }
 
     /// Waits for the Leases and runs `work` while they are held. `None` means that one was lost, and `work` dropped.
@@ -97,7 +105,10 @@ impl Election {
             let Err(setback) = self.take().await else { return began };
             match &setback {
                 _ if reported.as_ref() == Some(&setback) => {}
-                Setback::Held(..) => info!("standing by: {setback}"),
+                Setback::Held(..) => {
+                    (self.standing_by)();
+                    info!("standing by: {setback}");
+                }
                 Setback::Failed(..) => warn!("standing by: {setback}"),
             }
             reported = Some(setback);

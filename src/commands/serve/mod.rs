@@ -110,7 +110,10 @@ impl Process<'_> {
         // With a class, upstream is meant to keep serving its own Services.
         let fenced = self.flags.common.load_balancer_class.is_none();
         let leases = Arc::new(self.client.clone());
-        let election = election.insert(Election::new(leases, lease, timing, fenced, self.pause.clone()));
+        let (new, telemetry) =
+            (Election::new(leases, lease, timing, fenced, self.pause.clone()), self.telemetry.clone());
+        // A standby lists nothing, and a rollout waits for it all the same.
+        let election = election.insert(new.on_standby(move || telemetry.set_ready(true)));
         loop {
             if let Some(failure) = election.lead(self.work()).await {
                 return failure;
@@ -135,6 +138,7 @@ impl Process<'_> {
     }
 
     async fn control(&self, Wiring { config, arm }: Wiring) {
+        self.telemetry.set_ready(config.disabled);
         if config.disabled {
             warn!("the cloud config sets disableCloudProvider, so no Service is served");
             return std::future::pending().await;

@@ -12,6 +12,8 @@ use crate::config::{Cloud, Connection, Credential, Login, ManagedIdentity, Secre
 const TENANT: &str = "AZURE_TENANT_ID";
 const CLIENT: &str = "AZURE_CLIENT_ID";
 const SECRET: &str = "AZURE_CLIENT_SECRET";
+/// AKS gives it to every pod with a workload identity.
+const AUTHORITY: &str = "AZURE_AUTHORITY_HOST";
 const TOKEN_FILE: &str = "AZURE_FEDERATED_TOKEN_FILE";
 
 pub fn connection(root: &Section<'_>, login: Login, environment: Environment<'_>) -> Connection {
@@ -42,7 +44,7 @@ pub fn connection(root: &Section<'_>, login: Login, environment: Environment<'_>
     }
     let printable_ascii = |text: &str| text.bytes().all(|byte| matches!(byte, b' '..=b'~'));
     Connection {
-        cloud: cloud(root),
+        cloud: cloud(root, environment),
         credential: configured.unwrap_or(Credential::AzureCli { tenant: tenant.map(str::to_owned) }),
         user_agent: root
             .field("userAgent")
@@ -118,11 +120,17 @@ fn refuse_second_tenant(root: &Section<'_>, tenant: Option<&str>) {
     }
 }
 
-fn cloud(root: &Section<'_>) -> Cloud {
+fn cloud(root: &Section<'_>, environment: Environment<'_>) -> Cloud {
     let (name, endpoint) = (root.field("cloud"), root.field("resourceManagerEndpoint"));
     let spelled = name.text();
-    let known = match spelled.unwrap_or_default().to_lowercase().as_str() {
-        "" | "azurepubliccloud" | "azurecloud" => Some((Cloud::Public, "https://management.azure.com/")),
+    let authority = environment(AUTHORITY).and_then(|url| Url::parse(url.trim()).ok());
+    let implied = match authority.as_ref().and_then(Url::host_str) {
+        Some("login.chinacloudapi.cn" | "login.partner.microsoftonline.cn") => "AzureChinaCloud",
+        Some("login.microsoftonline.us") => "AzureUSGovernment",
+        _ => "AzureCloud",
+    };
+    let known = match spelled.unwrap_or(implied).to_lowercase().as_str() {
+        "azurepubliccloud" | "azurecloud" => Some((Cloud::Public, "https://management.azure.com/")),
         "azurechinacloud" => Some((Cloud::China, "https://management.chinacloudapi.cn/")),
         "azureusgovernment" | "azureusgovernmentcloud" => {
             Some((Cloud::UsGovernment, "https://management.usgovcloudapi.net/"))

@@ -39,7 +39,7 @@ pub fn settings(root: &Section<'_>, flags: &CommonFlags) -> Settings {
         private_link_group: group(subscription, "privateLinkServiceResourceGroup"),
         security_group: group(network, "securityGroupResourceGroup").resource(Kind::SecurityGroup, security_group),
         virtual_network: group(network, "vnetResourceGroup").resource(Kind::VirtualNetwork, virtual_network),
-        subnet: required("subnetName", "the nodes' subnet", names::resource_name).to_owned(),
+        subnet: root.field("subnetName").parsed(names::resource_name).map(str::to_owned),
         balancers,
         several_balancers,
         pool_kind,

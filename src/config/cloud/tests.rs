@@ -50,6 +50,24 @@ fn the_least_config_gives_the_defaults() {
 }
 
 #[test]
+fn a_subnet_is_optional() {
+    assert_eq!(parse(with(json!({"subnetName": ""}))).unwrap().settings.subnet_id(None), None);
+}
+
+#[test]
+fn an_unnamed_cloud_is_that_of_the_workload_identity() {
+    for (name, authority, cloud) in [
+        ("", "https://login.chinacloudapi.cn/", Cloud::China),
+        ("", "https://login.microsoftonline.us", Cloud::UsGovernment),
+        ("", "https://login.microsoftonline.com/", Cloud::Public),
+        ("AzureChinaCloud", "https://login.microsoftonline.com/", Cloud::China),
+    ] {
+        let config = run(json!({"cloud": name}), &[], Login::Configured, &[("AZURE_AUTHORITY_HOST", authority)]);
+        assert_eq!(config.unwrap().connection.cloud, cloud, "{authority}");
+    }
+}
+
+#[test]
 fn every_way_to_save_the_sample_gives_the_same() {
     let clean = parse(JSON).unwrap();
     let tags = [("team", "shop"), ("cost-center", "0042"), ("site", "Zürich"), ("year", "2026")];

@@ -18,6 +18,10 @@ impl Halt {
         Self::Refused(Problem::new(SYNC_FAILED, message))
     }
 
+    pub fn no_subnet(annotation: &str) -> Self {
+        Self::refused(format!("it needs a subnet. Set subnetName in the cloud config, or the annotation {annotation}"))
+    }
+
     pub fn unread(azure: &Reader, id: &ResourceId) -> Self {
         Self::cannot(&format!("read {}", id.label()), azure.read_failure(id))
     }

@@ -10,6 +10,7 @@ use super::diff::{Differ, Want};
 use super::edit::{Edit, Op};
 use super::sheet::MOST_PREFIXES;
 use super::wants::Networks;
+use crate::inventory::Observed;
 use crate::model::resource::{SecurityRule, Subnet};
 
 impl Differ<'_, '_> {
@@ -43,8 +44,8 @@ impl Differ<'_, '_> {
             return;
         }
         let subnet_id = self.survey.settings.subnet_id(None);
-        let subnet = self.survey.azure.known::<Subnet>(&subnet_id);
-        if subnet.is_unknown() && !self.survey.azure.has_failed_read(&subnet_id) {
+        let subnet = subnet_id.as_ref().map_or(Observed::Absent, |id| self.survey.azure.known::<Subnet>(id));
+        if subnet.is_unknown() && subnet_id.is_some_and(|id| !self.survey.azure.has_failed_read(&id)) {
             return self.wait_for_subnet();
         }
         let prefixes = subnet.present().map_or(&[][..], |subnet| &subnet.prefixes);

@@ -7,7 +7,7 @@ metadata:
   {{- include "azlb.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
-  # A pod is ready once its port is open, which is just before it tries its credential.
+  # A pod is ready once it has listed the cluster or stands by, whether or not its credential works.
   minReadySeconds: 10
   strategy:
     rollingUpdate:

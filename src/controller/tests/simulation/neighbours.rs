@@ -79,7 +79,7 @@ impl World {
         let frontends = children(current, "frontendIPConfigurations");
         let frontend =
             if id.name().ends_with("-internal") || frontends.iter().any(|it| reference(it, "subnet").is_some()) {
-                json!({ "subnet": link(self.settings.subnet_id(Some("services")).as_str()) })
+                json!({ "subnet": link(self.settings.subnet_id(Some("services")).unwrap().as_str()) })
             } else {
                 json!({ "publicIPAddress": link(self.add_public_ip(name, json!({})).as_str()) })
             };
