@@ -1,6 +1,7 @@
 //! The command line. Without a subcommand it runs the controller.
 
 mod check;
+mod class;
 mod demo;
 mod driver;
 mod explain;
@@ -8,9 +9,11 @@ mod forecast;
 mod library;
 mod manifests;
 mod orphans;
+mod outcome;
 mod output;
 mod page;
 mod plan;
+mod process;
 mod serve;
 mod session;
 mod setup;
@@ -19,16 +22,16 @@ mod snapshot;
 mod tests;
 mod uninstall_check;
 
-use std::error::Error;
+use std::io;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
 pub use self::library::connect;
+use self::outcome::{Failure, Outcome};
+use self::process::{BINARY, block_on};
 use crate::config::{CommonFlags, Flags, normalize_arguments};
-
-const BINARY: &str = "cloud-controller-manager";
 
 const EXAMPLES: &str = "\
 Examples:
@@ -81,32 +84,12 @@ enum Command {
     UninstallCheck(Box<CommonFlags>),
 }
 
-/// How a command that did its job ends. As with `kubectl diff`, the exit status tells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Outcome {
-    Clean = 0,
-    /// There are changes or findings.
-    Findings = 1,
-}
-
-impl Outcome {
-    fn of(has_findings: bool) -> Self {
-        if has_findings { Self::Findings } else { Self::Clean }
-    }
-}
-
-/// Why a command or the controller stopped. Its text is shown as it is.
-type Failure = Box<dyn Error>;
-
-/// A command's failure must differ from its findings. Usage errors have the same status.
-const COMMAND_FAILED: u8 = 2;
-
 impl Command {
     fn run(self) -> Result<Outcome, Failure> {
         match self {
             Self::Demo(args) => demo::run(&args),
             Self::Plan(args) => block_on(plan::run(&args)),
-            Self::Check(args) => Ok(Outcome::of(check::run(&args, &mut std::io::stdin(), &mut std::io::stdout())? > 0)),
+            Self::Check(args) => check::run(&args, &mut io::stdin(), &mut io::stdout(), &mut io::stderr()),
             Self::Explain(args) => block_on(explain::run(&args)),
             Self::Orphans(args) => block_on(orphans::run(&args)),
             Self::Completions { shell } => completions(shell),
@@ -123,18 +106,9 @@ pub fn run() -> ExitCode {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) => {
             output::note(format_args!("error: {error}"));
-            ExitCode::from(COMMAND_FAILED)
+            ExitCode::from(Outcome::Failed as u8)
         }
     }
-}
-
-/// One thread is enough for work that mostly waits, and it keeps the process small.
-fn block_on<T>(work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let outcome = runtime.block_on(work);
-    // Dropping the runtime would wait for a name lookup or a file read that hangs.
-    runtime.shutdown_background();
-    outcome
 }
 
 fn completions(shell: Shell) -> Result<Outcome, Failure> {

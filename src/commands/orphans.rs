@@ -9,11 +9,12 @@ use clap::Args;
 
 use super::driver::Driver;
 use super::forecast::{Forecast, Unknowns};
+use super::outcome::{Failure, Outcome};
+use super::output;
 use super::page::{ALARM, GOOD, NOTICE, PLAIN, Page, STRONG, counted, joined, sample};
 use super::plan::{Report, draw_steps};
 use super::session::Session;
 use super::snapshot::Snapshot;
-use super::{Failure, Outcome, output};
 use crate::azure::ArmClient;
 use crate::config::{CommandFlags, Settings};
 use crate::intent::{Goal, Selection, Service};

@@ -85,6 +85,12 @@ pub fn shortened(text: &str) -> Cow<'_, str> {
     DIGEST.replace_all(text, "$1…")
 }
 
+/// Cuts somebody's text to what a message can bear.
+pub fn clipped(text: &str) -> Cow<'_, str> {
+    const LONGEST: usize = 200;
+    text.char_indices().nth(LONGEST).map_or(text.into(), |(end, _)| format!("{}…", &text[..end]).into())
+}
+
 pub fn counted(count: usize, noun: &str) -> String {
     let ending = match count {
         1 => "",

@@ -2,9 +2,10 @@
 
 use tracing::Level;
 
+use super::outcome::Failure;
+use super::output;
 use super::setup::{Setup, log_level};
 use super::snapshot::Snapshot;
-use super::{Failure, output};
 use crate::azure::HttpArmClient;
 use crate::cluster::{Extras, KubeCluster};
 use crate::config::{CommandFlags, Settings};

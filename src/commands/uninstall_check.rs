@@ -2,8 +2,9 @@
 
 use kube::ResourceExt;
 
+use super::outcome::{Failure, Outcome};
+use super::output;
 use super::setup::Setup;
-use super::{Failure, Outcome, output};
 use crate::cluster::{Change, Delta, Extras, KubeCluster};
 use crate::config::{CommonFlags, Login};
 

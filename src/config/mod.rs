@@ -7,6 +7,7 @@ mod flags;
 pub mod names;
 mod settings;
 pub mod text;
+pub mod tree;
 
 pub use cloud::*;
 pub use connection::*;

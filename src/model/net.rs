@@ -36,6 +36,14 @@ impl fmt::Display for Family {
     }
 }
 
+/// Whether no public IP can have this address.
+pub fn is_private(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => address.is_private() || matches!(address.octets(), [100, 64..128, ..]),
+        IpAddr::V6(address) => address.is_unique_local(),
+    }
+}
+
 /// The protocol of a Service port.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Protocol {

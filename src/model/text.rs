@@ -1,4 +1,4 @@
-//! Keeps other people's text from acting on a terminal or a log.
+//! Other people's text: what it may do to a terminal or a log, and what it may have meant.
 
 use std::borrow::Cow;
 
@@ -13,6 +13,15 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         if acts(c) { escaped.extend(c.escape_default()) } else { escaped.push(c) }
     }
     Cow::Owned(escaped)
+}
+
+/// Whether a load balancer class is a slip of the finger away from another. Numbered classes are siblings.
+pub fn is_misspelt_class(class: &str, meant: &str) -> bool {
+    let letters = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
+    let most_edits = if meant.len() > 12 { 2 } else { 1 };
+    class.len().abs_diff(meant.len()) <= most_edits
+        && letters(class) != letters(meant)
+        && strsim::osa_distance(&class.to_lowercase(), &meant.to_lowercase()) <= most_edits
 }
 
 #[test]

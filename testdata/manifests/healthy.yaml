@@ -17,14 +17,14 @@ metadata:
   namespace: shop
   labels:
   annotations:
-    service.beta.kubernetes.io/azure-load-balancer-internal: true
-    service.beta.kubernetes.io/azure-load-balancer-tcp-idle-timeout: 30
-    example.com/version: 1.10
+    service.beta.kubernetes.io/azure-load-balancer-internal: "true"
+    service.beta.kubernetes.io/azure-load-balancer-tcp-idle-timeout: "30"
+    example.com/version: "1.10"
 spec:
   type: LoadBalancer
-  selector: {port: 5432}
+  selector: {port: sql}
   ports:
-    - {name: sql, port: "5432", targetPort: sql}
+    - {name: sql, port: 5432, targetPort: sql}
 ---
 apiVersion: v1
 kind: Service

@@ -1,5 +1,6 @@
 //! `demo`: the real control loop on a simulated Azure. Its clock jumps over every wait, so each run is the same.
 
+mod scenery;
 mod stage;
 
 use std::collections::BTreeMap;
@@ -11,8 +12,9 @@ use clap::Args;
 use k8s_openapi::api::core::v1::Service;
 
 pub use self::stage::Stage;
+use super::outcome::{Failure, Outcome};
 use super::page::{ALARM, FAINT, GOOD, PLAIN, Page, STRONG, counted, joined, sample};
-use super::{Failure, Outcome, explain, manifests, output, plan};
+use super::{class, explain, manifests, output, plan};
 use crate::intent::{self, Intent};
 use crate::model::{EndpointSlice, Family, Kind, Node, Owner, ServiceKey};
 use crate::simulator::{Call, Vm};
@@ -51,9 +53,13 @@ pub(super) async fn play(page: &mut Page, own: Option<Vec<Service>>) -> Result<O
     let (owner, services, others) = choose(own.map_or_else(|| embedded(SERVICES), Ok)?)?;
     let stage = Stage::new(owner);
     let nodes = build_machines(&stage);
+    let made = scenery::build(&stage, &services);
     let keys: Vec<ServiceKey> = services.into_iter().map(|service| stage.cluster.create(service)).collect();
     keys.iter().for_each(|key| run_pods(&stage, key, &nodes));
     page.line(FAINT, "This is azlb's real control loop. Azure, the cluster and the clock are simulated.");
+    if !made.is_empty() {
+        page.paragraph(FAINT, format!("Made up, as the manifests name them: {}.", sample(&made)));
+    }
     if !others.is_empty() {
         page.paragraph(PLAIN, format!("Left to the controller of another class: {}.", joined(others)));
     }
@@ -100,9 +106,9 @@ fn embedded(text: &str) -> Result<Vec<Service>, Failure> {
 
 /// One controller serves one class: that of the first Service that azlb could serve. Also returns those left out.
 fn choose(mut services: Vec<Service>) -> Result<(Owner, Vec<Service>, Vec<ServiceKey>), Failure> {
-    let class = |service: &Service| service.spec.as_ref().and_then(|spec| spec.load_balancer_class.clone());
-    services.retain(|service| service.spec.as_ref().is_some_and(|spec| spec.type_.as_deref() == Some("LoadBalancer")));
-    let served = services.iter().map(class).find(|class| class.as_ref().is_none_or(|name| name.starts_with("azlb/")));
+    let class = |service: &Service| class::of(service).map(str::to_owned);
+    services.retain(class::is_load_balancer);
+    let served = services.iter().map(class).find(|class| class.as_deref().is_none_or(class::is_azlb));
     let served =
         served.ok_or("the manifests hold no Service of type LoadBalancer without a class or of an azlb/ class")?;
     let (ours, others): (Vec<_>, Vec<_>) = services.into_iter().partition(|service| class(service) == served);

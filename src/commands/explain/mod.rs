@@ -9,10 +9,11 @@ use clap::Args;
 
 pub use self::tree::draw;
 use super::driver::Driver;
+use super::outcome::{Failure, Outcome};
+use super::output;
 use super::page::Page;
 use super::session::Session;
 use super::snapshot::Snapshot;
-use super::{Failure, Outcome, output};
 use crate::azure::ArmClient;
 use crate::config::{CommandFlags, Settings};
 use crate::intent::{self, Goal};

@@ -50,7 +50,7 @@ fn lists_hold_any_kind() {
     let list = "{kind: List, items: [{metadata: {name: a}}, null, {kind: Service, metadata: {name: b}, spec: ~}]}";
     assert_eq!(names(&piped(list).unwrap()), ["b"]);
     assert_eq!(names(&piped(format!("[{list}, {list}]")).unwrap()), ["b", "b"]);
-    assert_eq!(piped("# nothing\n"), Ok(vec![]));
+    assert_eq!(piped("kind: Pod\n"), Ok(vec![]));
 }
 
 #[test]
@@ -70,6 +70,7 @@ fn errors_name_the_line() {
         ("--- {kind: service}", "use v1 and Service"),
         ("spec: [a]", "spec is not a map"),
         ("metadata: {annotations: {key: {{ .Values.x }}}}", "no text for key"),
+        ("metadata: {name: {{ .Release.Name }}}", "no text for metadata.name"),
         ("spec: {ports: [}", "not valid YAML"),
         ("spec: &a {b: *a}", "its own anchor"),
         ("--- text", "plain text"),
@@ -90,6 +91,10 @@ fn runaway_input_is_refused() {
         assert!(piped(opening.repeat(100_000)).unwrap_err().contains("limit"), "{opening}");
     }
     assert!(read(&["-".into()], &mut io::repeat(b' ')).unwrap_err().to_string().contains("64 MiB"));
+    let ports = format!("kind: Service\nspec: {{ports: [{}]}}", "{},".repeat(100_000));
+    assert!(piped(ports).unwrap_err().contains("100000 values"));
+    let items = format!("kind: ServiceList\nitems: [{}]", "{},".repeat(50_001));
+    assert!(piped(items).unwrap_err().contains("50000 Services"));
 }
 
 #[test]

@@ -14,10 +14,11 @@ pub use self::report::Report;
 use super::driver::DriveError;
 use super::forecast::Forecast;
 use super::manifests;
+use super::outcome::{Failure, Outcome};
+use super::output;
 use super::page::Page;
 use super::session::Session;
 use super::snapshot::Snapshot;
-use super::{Failure, Outcome, output};
 use crate::azure::ArmClient;
 use crate::config::{CommandFlags, Settings};
 

@@ -13,8 +13,9 @@ use tokio::sync::watch;
 use tracing::{error, info, warn};
 
 use self::reload::Wiring;
+use super::outcome::Failure;
+use super::process::block_on;
 use super::setup::{Setup, log_level};
-use super::{Failure, block_on};
 use crate::cluster::{Election, KubeCluster, LeaseName, Pause, Rate, Timing};
 use crate::config::{ElectionFlags, Flags, LogFormat, Login, Source};
 use crate::controller::Controller;

@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::cluster::{KubeAuthorizer, Target};
+use crate::commands::outcome::Failure;
+use crate::commands::process::BINARY;
 use crate::commands::setup::Setup;
-use crate::commands::{BINARY, Failure};
 use crate::config::ServingFlags;
 use crate::telemetry::{CertificateFiles, HttpsPort, Telemetry};
 

@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use tracing::{error, info, warn};
 
 use crate::azure::{ArmClient, ConnectError, HttpArmClient};
-use crate::commands::Failure;
+use crate::commands::outcome::Failure;
 use crate::commands::setup::{LoadError, Setup};
 use crate::config::CloudConfig;
 use crate::telemetry::Telemetry;

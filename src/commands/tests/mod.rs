@@ -1,5 +1,6 @@
 //! The commands on the simulator, beside the real control loop.
 
+mod check;
 mod demo;
 mod explain;
 mod golden;

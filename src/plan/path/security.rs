@@ -9,8 +9,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 
 use crate::intent::{Access, Service};
-use crate::model::Family;
 use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule};
+use crate::model::{Family, is_private};
 use crate::plan::case::Holding;
 use crate::plan::security::protocol_of;
 use crate::plan::survey::Survey;
@@ -131,12 +131,5 @@ fn covers(outer: &str, inner: &str) -> bool {
         (Some(outer), None) => outer.prefix_len() == 0,
         (None, Some(inner)) => outer.eq_ignore_ascii_case(if is_private(inner.addr()) { NETWORK } else { INTERNET }),
         (None, None) => false,
-    }
-}
-
-fn is_private(address: IpAddr) -> bool {
-    match address {
-        IpAddr::V4(address) => address.is_private() || matches!(address.octets(), [100, 64..128, ..]),
-        IpAddr::V6(address) => address.is_unique_local(),
     }
 }

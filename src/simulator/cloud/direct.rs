@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::store::{State, Stored, stored_id};
 use super::view::View;
 use super::{Azure, Cloud};
-use crate::model::{Kind, ResourceGroup, ResourceId};
+use crate::model::{Kind, ResourceId};
 
 impl Azure {
     /// A resource as a GET shows it, with its instance view.
@@ -30,10 +30,6 @@ impl Azure {
     /// Whether an operation on it is running.
     pub fn is_busy(&self, id: &ResourceId) -> bool {
         self.lock().store.get(&stored_id(id)).is_some_and(Stored::is_busy)
-    }
-
-    pub fn add_group(&self, group: &ResourceGroup) {
-        self.lock().store.groups.insert(group.clone());
     }
 
     /// Creates or replaces a resource, a pool, a subnet or an endpoint connection, and returns it as a GET shows it.

@@ -11,6 +11,7 @@ mod faults;
 mod fleet;
 mod members;
 mod operation;
+mod provide;
 mod read;
 mod reply;
 mod request;

@@ -31,15 +31,16 @@ pub fn allocate(
         let (_, found) = store.find_part(Kind::Subnet, subnet).ok_or_else(|| unresolved(subnet, part))?;
         let v6 = is(property(part, "privateIPAddressVersion"), "IPv6");
         let prefixes = one_or_many(found, "addressPrefix", "addressPrefixes");
+        let asked = address(property(part, ADDRESS));
         let range = prefixes
             .iter()
             .filter_map(|prefix| prefix.parse::<IpNet>().ok())
-            .find(|range| range.addr().is_ipv6() == v6);
+            .filter(|range| range.addr().is_ipv6() == v6)
+            .min_by_key(|range| !asked.is_some_and(|asked| range.contains(&asked)));
         let name = text(&part["id"]).to_owned();
         let range = range
             .ok_or_else(|| Refusal::invalid("SubnetHasNoPrefixOfFamily", format!("{subnet} cannot hold {name}.")))?;
         let held = child(old, collection, &name).and_then(|before| address(property(before, ADDRESS)));
-        let asked = address(property(part, ADDRESS));
         let chosen = if is(property(part, "privateIPAllocationMethod"), "Static") {
             let inside = asked.filter(|asked| range.contains(asked));
             let outside = || {
