@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::Service;
 
-use crate::model::{Condition, EndpointSlice, Namespace, Node, ServiceKey};
+use crate::model::{Condition, EndpointSlice, Memory, Namespace, Node, ServiceKey};
 
 #[async_trait]
 pub trait Cluster: Send + Sync {
@@ -15,6 +15,9 @@ pub trait Cluster: Send + Sync {
 
     /// Applies all parts in one request.
     async fn patch_service(&self, patch: &ServicePatch) -> Result<(), ClusterError>;
+
+    /// Replaces the stored memory.
+    async fn save_memory(&self, memory: &Memory) -> Result<(), MemoryError>;
 
     /// Queues an Event and returns at once. Repeats are aggregated, and Events may be dropped.
     fn record(&self, event: ServiceEvent);
@@ -29,6 +32,8 @@ pub struct Extras {
 
 #[derive(Clone, Debug)]
 pub enum Change {
+    /// What is stored, or why azlb has to do without. It comes once, before any list.
+    Memory(Result<Memory, String>),
     /// A Service that is not of type `LoadBalancer` and has no finalizer may be left out of a list.
     Services(Delta<Box<Service>>),
     Nodes(Delta<Node>),
@@ -56,6 +61,14 @@ pub struct ServicePatch {
     /// Replaces the published addresses.
     pub ingress: Option<Vec<IpAddr>>,
     pub condition: Option<ConditionEdit>,
+    pub record: Option<RecordEdit>,
+}
+
+/// Sets or removes the condition that holds a Service's record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RecordEdit {
+    pub condition: String,
+    pub text: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -94,6 +107,15 @@ pub enum ClusterError {
     /// The object is gone, was replaced or has changed. The watch will bring the news.
     #[error("the object has changed")]
     Outdated,
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum MemoryError {
+    /// Somebody has to grant a right, or to mend what is stored.
+    #[error("{0}")]
+    Unusable(String),
     #[error("{0}")]
     Failed(String),
 }

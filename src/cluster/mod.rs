@@ -7,6 +7,7 @@ mod election;
 mod events;
 mod lenient;
 mod live;
+mod memory;
 mod patch;
 mod secret;
 mod slim;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::client::describe;
 use super::slim::SlimService;
-use super::{ClusterError, ConditionEdit, FinalizerEdit, ServicePatch};
+use super::{ClusterError, ConditionEdit, FinalizerEdit, RecordEdit, ServicePatch};
 use crate::model::Condition;
 
 /// The API's limit on a condition's message, in bytes.
@@ -39,8 +39,9 @@ fn body(patch: &ServicePatch) -> Value {
         let ingress: Vec<Value> = addresses.iter().map(|address| json!({ "ip": address })).collect();
         body["status"]["loadBalancer"]["ingress"] = if ingress.is_empty() { Value::Null } else { ingress.into() };
     }
-    if let Some(edit) = &patch.condition {
-        body["status"]["conditions"] = json!([condition(edit)]);
+    let conditions: Vec<Value> = patch.condition.iter().map(condition).chain(patch.record.iter().map(record)).collect();
+    if !conditions.is_empty() {
+        body["status"]["conditions"] = conditions.into();
     }
     body
 }
@@ -59,6 +60,12 @@ fn condition(edit: &ConditionEdit) -> Value {
         entry["lastTransitionTime"] = json!(Time(Timestamp::now()));
     }
     entry
+}
+
+fn record(RecordEdit { condition, text }: &RecordEdit) -> Value {
+    let Some(text) = text else { return json!({ "type": condition, "$patch": "delete" }) };
+    let now = Time(Timestamp::now());
+    json!({ "type": condition, "status": "True", "reason": "Stored", "message": text, "lastTransitionTime": now })
 }
 
 /// Validation runs on the patched object, so some news of a changed Service arrives as a validation error.

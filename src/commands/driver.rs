@@ -152,7 +152,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Does to a Service what the controller's patch would, and says whether that changed it.
-    fn follow(&mut self, Verdict { key, progress, ingress, warnings }: Verdict, course: &mut Course) -> bool {
+    fn follow(&mut self, Verdict { key, progress, ingress, warnings, .. }: Verdict, course: &mut Course) -> bool {
         let services = &mut self.observer.cluster.services;
         let Some(service) = services.get_mut(&key) else { return false };
         let blank = || Ending { progress: Progress::Unknown, publishes: None, warnings: BTreeSet::new() };

@@ -17,10 +17,10 @@ use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::azure::ArmClient;
 use crate::config::{CommandFlags, Settings};
-use crate::intent::{Goal, Selection, Service};
+use crate::intent::{Recorded, Service};
 use crate::inventory::{Inventory, Reader};
 use crate::model::resource::PublicIp;
-use crate::model::{Kind, Labels, ResourceId, ServiceKey, printable, tag};
+use crate::model::{Kind, Leftover, ResourceId, ServiceKey, printable, tag};
 use crate::plan::path::{self, Census};
 use crate::plan::{Orphan, Progress, Write};
 
@@ -149,6 +149,17 @@ impl<'a> Search<'a> {
                 );
             }
         }
+        for memory in observer.cluster.memory.iter().map(|memory| &memory.services) {
+            for (key, ids) in memory.retained.iter().filter(|(key, _)| !is_live(key.as_str())) {
+                for id in ids.iter().filter(|id| id.kind() != Kind::PublicIp) {
+                    page.line(PLAIN, format!("Spared: {} is retained for {key}", describe(id)));
+                }
+            }
+            for Leftover { service, held } in memory.leftovers.values() {
+                let parts = joined(held.ids().map(describe));
+                page.line(NOTICE, format!("Waiting: {service} left {parts}, until another frontend arrives there"));
+            }
+        }
         if self.census.nodes.is_empty() && !self.census.strangers.is_empty() {
             let members = sample(&Vec::from_iter(&self.census.strangers));
             page.paragraph(
@@ -180,10 +191,11 @@ impl<'a> Search<'a> {
         });
         stand_in(&mut self.driver.observer.cluster.services, &self.orphans);
         let course = self.driver.converge(|write| serves(&self.orphans, write)).await?;
-        for orphan in &self.orphans {
-            if let Some(Progress::Failed(problem)) = course.endings.get(&key_of(orphan)).map(|ending| &ending.progress)
-            {
-                page.wrapped("", "  ", ALARM, format!("{}: {}", key_of(orphan), problem.message));
+        for key in self.orphans.iter().map(|orphan| stand_in_for(orphan).key) {
+            let Some(ending) = course.endings.get(&key) else { continue };
+            let failure = if let Progress::Failed(problem) = &ending.progress { Some(problem) } else { None };
+            for problem in ending.warnings.iter().chain(failure) {
+                page.wrapped("", "  ", ALARM, format!("{key}: {}", problem.message));
             }
         }
         page.line(PLAIN, format!("Made {}.", counted(course.steps.iter().flatten().count(), "write")));
@@ -191,34 +203,14 @@ impl<'a> Search<'a> {
     }
 }
 
-/// No real Service can have this name.
-fn key_of(orphan: &Orphan) -> ServiceKey {
-    ServiceKey::new("(orphan)", orphan.base.as_str())
+fn stand_in_for(orphan: &Orphan) -> Service {
+    Service::stand_in("(orphan)", orphan.base, Recorded::Absent)
 }
 
 /// Sets the live Services aside, so that what they have is kept and what they want is left to the controller.
 fn stand_in(services: &mut BTreeMap<ServiceKey, Service>, orphans: &[Orphan]) {
     services.values_mut().for_each(|service| service.paused = true);
-    services.extend(orphans.iter().map(|orphan| {
-        let service = Service {
-            key: key_of(orphan),
-            uid: orphan.base.to_string(),
-            base: orphan.base,
-            resource_version: String::new(),
-            created: 0,
-            labels: Labels::new(),
-            has_finalizer: true,
-            published: Vec::new(),
-            condition: None,
-            handed_over: false,
-            goal: Goal::Release,
-            paused: false,
-            retain: false,
-            selection: Selection::default(),
-            warnings: Vec::new(),
-        };
-        (service.key.clone(), service)
-    }));
+    services.extend(orphans.iter().map(stand_in_for).map(|service| (service.key.clone(), service)));
 }
 
 fn serves(orphans: &[Orphan], write: &Write) -> bool {

@@ -6,6 +6,7 @@
 //!               └──────────────── answers and results
 //! ```
 
+mod memory;
 mod observer;
 mod pacing;
 mod reporter;

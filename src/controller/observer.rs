@@ -1,15 +1,17 @@
 //! Takes in the cluster's changes, and doubts whatever in Azure each one may have to do with.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::api::core::v1::Service as Object;
+use tracing::warn;
 
 use crate::cluster::{Change, Delta, Extras};
 use crate::config::{PoolKind, Settings};
-use crate::intent::{self, Goal, Selection, Service};
+use crate::intent::{self, Goal, Recorded, Selection, Service};
 use crate::inventory::{ClusterState, Inventory};
-use crate::model::{EndpointSlice, Node, ServiceKey};
+use crate::model::{EndpointSlice, Memory, Node, NodeMemory, ServiceKey};
 use crate::plan::{self, Plan};
 
 /// A list of public IPs that is this young serves a whole burst of new Services.
@@ -28,6 +30,10 @@ pub struct Observer<'s> {
     /// For each of `cluster.departed`, the resync during which it went.
     departed_at: Vec<u64>,
     resyncs: u64,
+    /// The Nodes as they are to be remembered. `None` after a change.
+    node_memory: Option<Arc<NodeMemory>>,
+    /// Nothing is written to the cluster, so finalizers, records and the memory count as stored at once.
+    pub is_rehearsal: bool,
 }
 
 /// How much a change matters. The greater includes the lesser.
@@ -58,6 +64,8 @@ impl<'s> Observer<'s> {
             unlisted: kinds.into_iter().filter_map(|(kind, is_watched)| is_watched.then_some(kind)).collect(),
             departed_at: Vec::new(),
             resyncs: 0,
+            node_memory: None,
+            is_rehearsal: false,
         }
     }
 
@@ -72,10 +80,54 @@ impl<'s> Observer<'s> {
             return Plan { reads: plan::first_reads(self.settings, &self.inventory), ..Plan::default() };
         }
         let mut plan = plan::plan(self.settings, &self.cluster, &self.inventory, room);
+        while self.is_rehearsal && self.pretend_to_store(&mut plan) {
+            plan = plan::plan(self.settings, &self.cluster, &self.inventory, room);
+        }
         for (base, addresses) in plan.addresses.drain(..) {
             self.inventory.remember(base, addresses);
         }
         plan
+    }
+
+    /// Says whether that changed anything.
+    fn pretend_to_store(&mut self, plan: &mut Plan) -> bool {
+        let mut has_changed = false;
+        for verdict in &mut plan.verdicts {
+            let Some(service) = self.cluster.services.get_mut(&verdict.key) else { continue };
+            has_changed |= service.goal != Goal::Release && !std::mem::replace(&mut service.has_finalizer, true);
+            if let Some(record) = verdict.record.take() {
+                (service.record, has_changed) = (Recorded::Present(record), true);
+            }
+        }
+        let memory = self.memory_to_store(plan);
+        has_changed | memory.map(|memory| self.set_memory(Some(memory))).is_some()
+    }
+
+    /// `None` if it is stored already, or cannot be.
+    pub fn memory_to_store(&mut self, plan: &mut Plan) -> Option<Memory> {
+        let (cluster, services) = (&self.cluster, plan.memory.take()?);
+        let all = || Arc::new(NodeMemory::of(cluster.nodes.values().chain(&cluster.departed)));
+        let memory = Memory { services, nodes: self.node_memory.get_or_insert_with(all).clone() };
+        (*cluster.memory.as_ref()? != memory).then_some(memory)
+    }
+
+    /// Takes in what is stored now, or why nothing can be.
+    pub fn remember(&mut self, memory: Result<Memory, String>) {
+        if let Err(why) = &memory {
+            warn!(
+                "{why}. Until then, a restart forgets deleted Nodes, a restored or retained internal Service needs a \
+                 pin to get its address back, and a last frontend that has to stay becomes an orphan"
+            );
+        }
+        self.set_memory(memory.ok());
+    }
+
+    fn set_memory(&mut self, memory: Option<Memory>) {
+        let leftovers = memory.iter().flat_map(|memory| &memory.services.leftovers);
+        let stand_ins =
+            leftovers.map(|(base, it)| Service::stand_in("(released)", *base, Recorded::Present(it.held.clone())));
+        self.cluster.leftovers = stand_ins.collect();
+        self.cluster.memory = memory;
     }
 
     pub fn resync(&mut self) {
@@ -84,11 +136,16 @@ impl<'s> Observer<'s> {
         let forgotten = self.departed_at.iter().take_while(|at| **at + DEPARTURE_MEMORY < self.resyncs).count();
         self.departed_at.drain(..forgotten);
         self.cluster.departed.drain(..forgotten);
+        self.node_memory.take_if(|_| forgotten > 0);
     }
 
     pub fn take(&mut self, change: Change) -> News {
         let changed = |is_new: bool| if is_new { News::Something } else { News::Nothing };
         match change {
+            Change::Memory(memory) => {
+                self.remember(memory);
+                News::Nothing
+            }
             Change::Services(Delta::Listed(objects)) => {
                 let listed: BTreeSet<ServiceKey> = objects.iter().map(|object| intent::key_of(object)).collect();
                 let gone: Vec<ServiceKey> =
@@ -105,6 +162,10 @@ impl<'s> Observer<'s> {
                     self.cluster.nodes.keys().filter(|name| !listed.contains(name.as_str())).cloned().collect();
                 gone.iter().for_each(|name| _ = self.set_node(name, None));
                 nodes.into_iter().for_each(|node| _ = self.set_node(&node.name.clone(), Some(node)));
+                if self.unlisted.contains(&"Nodes") {
+                    let remembered: Vec<Node> = self.cluster.memory.iter().flat_map(|it| it.nodes.nodes()).collect();
+                    remembered.into_iter().for_each(|old| self.note_losses(old));
+                }
                 self.listed("Nodes")
             }
             Change::Nodes(Delta::Applied(node)) => changed(self.set_node(&node.name.clone(), Some(node))),
@@ -185,18 +246,21 @@ impl<'s> Observer<'s> {
         if may_leave && self.settings.pool_kind == PoolKind::Nics {
             self.inventory.doubt_pools();
         }
-        // Whatever a Node no longer has may still be in a pool or a security rule.
-        let has_lost_something = |old: &Node| {
-            new.as_ref().is_none_or(|new| {
-                old.vm().is_some() && old.vm() != new.vm() || old.addresses.iter().any(|it| !new.addresses.contains(it))
-            })
-        };
-        if let Some(old) = old.filter(has_lost_something) {
+        self.node_memory = None;
+        self.cluster.nodes.extend(new.map(|node| (name.to_owned(), node)));
+        old.into_iter().for_each(|old| self.note_losses(old));
+        true
+    }
+
+    /// Whatever a Node no longer has may still be in a pool or a security rule.
+    fn note_losses(&mut self, old: Node) {
+        let has_lost_something = self.cluster.nodes.get(&old.name).is_none_or(|new| {
+            old.vm().is_some() && old.vm() != new.vm() || old.addresses.iter().any(|it| !new.addresses.contains(it))
+        });
+        if has_lost_something {
             self.cluster.departed.push(old);
             self.departed_at.push(self.resyncs);
         }
-        self.cluster.nodes.extend(new.map(|node| (name.to_owned(), node)));
-        true
     }
 
     fn set_slice(&mut self, slice: EndpointSlice, exists: bool) -> bool {

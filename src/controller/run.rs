@@ -10,15 +10,15 @@ use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, debug, error, info, info_span, warn};
 
+use super::memory::Saver;
 use super::observer::{News, Observer, extras};
 use super::pacing::Pacing;
 use super::reporter::Reporter;
 use super::{Controller, perform_read, perform_write};
-use crate::cluster::{ClusterError, ServicePatch};
+use crate::cluster::{ClusterError, MemoryError, ServicePatch};
 use crate::config::PoolKind;
-use crate::intent::Goal;
 use crate::inventory::{Answer, Fetch, Read};
-use crate::model::{ArmError, ErrorClass, Kind, ResourceId};
+use crate::model::{ArmError, ErrorClass, Kind, Memory, ResourceId};
 use crate::plan::{Orphan, Plan, Progress, Write};
 use crate::telemetry::Operation;
 
@@ -37,6 +37,7 @@ enum Done {
     Read(Fetch, Answer),
     Write { id: ResourceId, holder: ResourceId, began: Duration, result: Result<(), ArmError> },
     Patch(ServicePatch, Result<(), ClusterError>),
+    Memory(Result<Memory, MemoryError>),
 }
 
 pub struct Loop<'c> {
@@ -44,6 +45,7 @@ pub struct Loop<'c> {
     observer: Observer<'c>,
     reporter: Reporter<'c>,
     pacing: Pacing,
+    saver: Saver,
     jobs: FuturesUnordered<BoxFuture<'c, Done>>,
     started: Instant,
     next_plan: Duration,
@@ -60,11 +62,14 @@ pub struct Loop<'c> {
 
 impl<'c> Loop<'c> {
     pub fn new(controller: &'c Controller) -> Self {
+        let mut observer = Observer::new(&controller.settings);
+        observer.is_rehearsal = controller.dry_run;
         Self {
             controller,
-            observer: Observer::new(&controller.settings),
+            observer,
             reporter: Reporter::new(controller),
             pacing: Pacing::default(),
+            saver: Saver::default(),
             jobs: FuturesUnordered::new(),
             started: Instant::now(),
             next_plan: Duration::ZERO,
@@ -144,6 +149,9 @@ impl<'c> Loop<'c> {
                 self.pacing.write_ended(&id, result.is_ok(), now);
                 self.observer.inventory.finish_write(&holder, result);
             }
+            Done::Memory(result) => {
+                self.saver.finish(result, now).into_iter().for_each(|it| self.observer.remember(it))
+            }
             Done::Patch(patch, result) => self.reporter.patched(patch, result, now),
         }
         self.note(News::Something);
@@ -178,6 +186,7 @@ impl<'c> Loop<'c> {
             self.observer.inventory.next_deadline(),
             self.reporter.next_deadline(&self.observer.cluster, now),
             self.pacing.deadline,
+            self.saver.deadline,
             is_rationed.then_some(now + RATION_INTERVAL),
             self.is_failing.then_some(now + SECOND_LOOK),
         ];
@@ -188,13 +197,15 @@ impl<'c> Loop<'c> {
     fn step(&mut self, now: Duration) -> bool {
         let controller = self.controller;
         let is_paused = *controller.paused.borrow();
-        if controller.dry_run {
-            let unclaimed = self.observer.cluster.services.values_mut().filter(|it| matches!(it.goal, Goal::Serve(_)));
-            unclaimed.for_each(|service| service.has_finalizer = true);
-        }
         let busy = self.observer.inventory.writes_in_flight().filter(|write| write.id.kind().is_machine()).count();
         let room = controller.arm.spare_writes().min(MOST_MEMBER_WRITES.saturating_sub(busy));
-        let Plan { reads, mut writes, verdicts, is_rationed, refusals, orphans, .. } = self.observer.plan(room);
+        let mut plan = self.observer.plan(room);
+        let memory = self.observer.memory_to_store(&mut plan).filter(|_| !is_paused);
+        if let Some(memory) = self.saver.admit(memory, now) {
+            let save = async move { Done::Memory(controller.cluster.save_memory(&memory).await.map(|()| memory)) };
+            self.jobs.push(save.boxed());
+        }
+        let Plan { reads, mut writes, verdicts, is_rationed, refusals, orphans, .. } = plan;
         controller.telemetry.planned(self.now() - now);
         refusals.iter().for_each(|refusal| error!("{refusal}"));
         if let Some(orphans) = orphans {

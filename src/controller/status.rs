@@ -1,7 +1,7 @@
 //! The patch that makes a Service show its verdict.
 
-use crate::cluster::{ConditionEdit, FinalizerEdit, ServicePatch};
-use crate::intent::{Goal, Service};
+use crate::cluster::{ConditionEdit, FinalizerEdit, RecordEdit, ServicePatch};
+use crate::intent::{Goal, Recorded, Service};
 use crate::model::{Condition, Owner};
 use crate::plan::{Progress, Verdict};
 
@@ -10,6 +10,11 @@ const DELETING: &str = "Deleting";
 
 /// `None` if the Service shows it already. `all_paused` is the pause on the Lease.
 pub fn patch(owner: &Owner, service: &Service, verdict: &Verdict, all_paused: bool) -> Option<ServicePatch> {
+    // The finalizer waits for the first record, so that one patch brings both.
+    if verdict.progress == Progress::Unknown && !service.has_finalizer && verdict.record.is_none() && !all_paused {
+        return None;
+    }
+    let record_edit = |text| RecordEdit { condition: owner.record_condition(), text };
     let mut patch = ServicePatch {
         key: service.key.clone(),
         uid: service.uid.clone(),
@@ -18,11 +23,13 @@ pub fn patch(owner: &Owner, service: &Service, verdict: &Verdict, all_paused: bo
         finalizer: None,
         ingress: None,
         condition: None,
+        record: None,
     };
     if verdict.progress == Progress::Released && !all_paused {
         patch.finalizer = service.has_finalizer.then(|| FinalizerEdit::Remove(owner.finalizer()));
         patch.ingress = (!service.published.is_empty()).then(Vec::new);
         patch.condition = service.condition.as_ref().map(|_| ConditionEdit::Remove);
+        patch.record = (service.record != Recorded::Absent).then(|| record_edit(None));
     } else {
         let needs_finalizer = !service.has_finalizer && service.goal != Goal::Release && !service.paused && !all_paused;
         patch.finalizer = needs_finalizer.then(|| FinalizerEdit::Add(owner.finalizer()));
@@ -33,8 +40,11 @@ pub fn patch(owner: &Owner, service: &Service, verdict: &Verdict, all_paused: bo
             let transition = service.condition.as_ref().is_none_or(|old| old.ready != condition.ready);
             ConditionEdit::Set { condition, transition }
         });
+        let record = verdict.record.as_ref().filter(|_| !all_paused);
+        patch.record = record.map(|record| record_edit(Some(record.text(&service.uid))));
     }
-    (patch.finalizer.is_some() || patch.ingress.is_some() || patch.condition.is_some()).then_some(patch)
+    (patch.finalizer.is_some() || patch.ingress.is_some() || patch.condition.is_some() || patch.record.is_some())
+        .then_some(patch)
 }
 
 fn condition(service: &Service, progress: &Progress, all_paused: bool) -> Option<Condition> {

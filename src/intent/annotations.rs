@@ -128,8 +128,8 @@ annotations! {
             => "IP tags for a new public IP, such as `RoutingPreference=Internet`. An edit never replaces the address.";
         ADDITIONAL_IPS: Vec<IpAddr> = "azure-additional-public-ips", form::ADDRESSES,
             => "More addresses for the Service's status and security rules, such as a global load balancer's.";
-        RECLAIM_POLICY: ReclaimPolicy = "azlb/reclaim-policy", form::RECLAIM_POLICY, needs PUBLIC,
-            => "`Retain` keeps the public IP when the Service is deleted, for the next Service of that name. So does \
+        RECLAIM_POLICY: ReclaimPolicy = "azlb/reclaim-policy", form::RECLAIM_POLICY,
+            => "`Retain` keeps the address when the Service is deleted, for the next Service of that name. So does \
                 an unreadable value. Overrides `--default-reclaim-policy`.";
     }
     "Rules" {

@@ -6,13 +6,13 @@ use k8s_openapi::api::core::v1::{Service as Object, ServiceSpec};
 use md5::{Digest, Md5};
 
 use super::annotations as known;
-use super::finding::{Finding, NO_EFFECT, Severity, UNCLEAR};
+use super::finding::{Finding, Severity, UNCLEAR};
 use super::probe::{Mode, Probes};
 use super::reader::{Reader, Unreadable};
 use super::rule::{Names, Rules};
-use super::{Exposure, Goal, Intent, Invalid, Service, access, address, limits, private_link, spec, unread};
+use super::{Exposure, Goal, Intent, Invalid, Recorded, Service, access, address, limits, private_link, spec, unread};
 use crate::config::{PoolKind, ReclaimPolicy, Settings};
-use crate::model::{Base, Condition, Labels, Owner, Problem, Selector, ServiceKey};
+use crate::model::{Base, Condition, Labels, Owner, Problem, Record, Selector, ServiceKey};
 
 /// Keeps one Service from flooding the cluster with Events, or overflowing its condition.
 const MOST_PROBLEMS: usize = 20;
@@ -73,6 +73,7 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
             reason: condition.reason.clone(),
             message: condition.message.clone(),
         }),
+        record: source.parse_record(),
         goal,
         paused,
         retain: reclaim_policy == ReclaimPolicy::Retain || passes_address_on,
@@ -126,7 +127,7 @@ fn parse_paused(reader: &mut Reader<'_>) -> bool {
 
 fn parse_reclaim_policy(reader: &mut Reader<'_>) -> Option<ReclaimPolicy> {
     Some(reader.try_get(&known::RECLAIM_POLICY)?.unwrap_or_else(|Unreadable(why)| {
-        reader.warn(UNCLEAR, known::RECLAIM_POLICY.key(), format!("{why}. The public IP is retained meanwhile"));
+        reader.warn(UNCLEAR, known::RECLAIM_POLICY.key(), format!("{why}. The address is retained meanwhile"));
         ReclaimPolicy::Retain
     }))
 }
@@ -159,6 +160,22 @@ impl<'a> Source<'a> {
         match self.object.metadata.uid.as_deref() {
             None | Some("") => Base::from_uid(&format!("{:x}", Md5::digest(key_of(self.object).as_str()))),
             Some(uid) => Base::from_uid(uid),
+        }
+    }
+
+    fn parse_record(&self) -> Recorded {
+        let name = self.owner.record_condition();
+        let conditions = self.object.status.iter().filter_map(|status| status.conditions.as_ref());
+        let Some(condition) = conditions.flatten().find(|it| it.type_ == name) else { return Recorded::Absent };
+        match Record::read(&condition.message, self.object.metadata.uid.as_deref().unwrap_or_default()) {
+            Ok(record) => record.map_or(Recorded::Absent, Recorded::Present),
+            Err(why) => Recorded::Unreadable(Problem::new(
+                "UnreadableRecord",
+                format!(
+                    "its condition {name} cannot be read: {why}. Run the release that wrote it, or remove the \
+                     condition to have azlb build it again"
+                ),
+            )),
         }
     }
 
@@ -206,11 +223,6 @@ impl<'a> Source<'a> {
         };
         intent.rules = intent.families.iter().flat_map(|family| rules_of(family).parse(reader)).collect();
 
-        if intent.is_internal() && reader.peek(&known::RECLAIM_POLICY) == Some(ReclaimPolicy::Retain) {
-            let pin = known::IPV4.key();
-            let message = format!("Retain has no effect on an internal Service; pin its address with {pin}");
-            reader.warn(NO_EFFECT, known::RECLAIM_POLICY.key(), message);
-        }
         spec::warn_of_lost_twins(self.annotations, &ports, reader);
         unread::report_unread(&ports, &intent, reader);
         intent

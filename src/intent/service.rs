@@ -5,7 +5,9 @@ use std::net::{IpAddr, Ipv4Addr};
 
 use ipnet::IpNet;
 
-use crate::model::{Base, Condition, Family, Labels, Problem, Protocol, ResourceId, Selector, ServiceKey, Tags};
+use crate::model::{
+    Base, Condition, Family, Labels, Problem, Protocol, Record, ResourceId, Selector, ServiceKey, Tags,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
@@ -23,14 +25,22 @@ pub struct Service {
     /// The addresses in its status, in order. Empty once it is handed over.
     pub published: Vec<IpAddr>,
     pub condition: Option<Condition>,
+    pub record: Recorded,
     pub goal: Goal,
     /// `azlb/paused` is true, or unreadable.
     pub paused: bool,
-    /// Its public IP outlives it.
+    /// Its address outlives it.
     pub retain: bool,
     pub selection: Selection,
     /// Findings that do not keep it from being served.
     pub warnings: Vec<Problem>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Recorded {
+    Absent,
+    Present(Record),
+    Unreadable(Problem),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -195,6 +205,29 @@ pub struct PrivateLink {
 }
 
 impl Service {
+    /// Stands for a Service that is gone, so that what it left is released like any other's. `namespace` must be one
+    /// that no real Service can have.
+    pub fn stand_in(namespace: &str, base: Base, record: Recorded) -> Self {
+        Self {
+            key: ServiceKey::new(namespace, base.as_str()),
+            uid: base.to_string(),
+            base,
+            resource_version: String::new(),
+            created: 0,
+            labels: Labels::new(),
+            has_finalizer: true,
+            handed_over: false,
+            published: Vec::new(),
+            condition: None,
+            record,
+            goal: Goal::Release,
+            paused: false,
+            retain: false,
+            selection: Selection::default(),
+            warnings: Vec::new(),
+        }
+    }
+
     pub fn intent(&self) -> Option<&Intent> {
         match &self.goal {
             Goal::Serve(intent) => Some(intent),

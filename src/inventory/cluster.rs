@@ -3,13 +3,17 @@
 use std::collections::BTreeMap;
 
 use crate::intent::Service;
-use crate::model::{EndpointSlice, Labels, Node, ServiceKey};
+use crate::model::{EndpointSlice, Labels, Memory, Node, ServiceKey};
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterState {
     pub services: BTreeMap<ServiceKey, Service>,
     pub nodes: BTreeMap<String, Node>,
-    /// Nodes that were seen to be deleted. A restart forgets them, and their NICs then stay in their pools.
+    /// As it is stored. `None` where azlb may not store one.
+    pub memory: Option<Memory>,
+    /// A stand-in for each released Service that had to leave something behind.
+    pub leftovers: Vec<Service>,
+    /// Nodes that were deleted, or have lost their machine or an address.
     pub departed: Vec<Node>,
     /// By Service, then by the slice's name.
     pub slices: BTreeMap<ServiceKey, BTreeMap<String, EndpointSlice>>,

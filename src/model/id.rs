@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// No segment may hold what would end or escape a URL path.
 static RESOURCE_ID: LazyLock<Regex> = LazyLock::new(|| {
@@ -280,6 +281,18 @@ impl FromStr for ResourceId {
         let valid =
             text.len() <= LONGEST_ID && RESOURCE_ID.is_match(text) && !text.split('/').any(|s| s == "." || s == "..");
         if valid { Ok(Self::trusted(text)) } else { Err(InvalidId::new(text, "an Azure resource ID")) }
+    }
+}
+
+impl Serialize for ResourceId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}
+
+impl<'de> Deserialize<'de> for ResourceId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
     }
 }
 

@@ -12,19 +12,19 @@ pub const SHARED_PROBE: &str = "cluster-service-shared-health-probe";
 /// Leaves room for `-IPv6` within Azure's 80 characters.
 const LONGEST_STEM: usize = 75;
 const LONGEST_NAME: usize = 80;
+const LONGEST_LINK_NAME: usize = 64;
 
 /// Tag keys that are the same with and without a class.
 pub mod tag {
     /// On a public IP: the Services for which it outlives deletion.
     pub const RETAINED_FOR: &str = "azlb-retained-for";
-    /// On a public IP that is not named after its last user: the base of that user, whose finalizer waits for it.
+    /// Format 1 set it on a public IP: the base of the Service whose finalizer waits for it.
     pub const RELEASED_BY: &str = "azlb-released-by";
-    /// On a load balancer, followed by a base: frontends and public IPs under other names that this Service has yet to
-    /// remove.
+    /// Format 1 set it on a load balancer, followed by a base: what that Service has yet to remove.
     pub const LEAVING: &str = "azlb-leaving-";
     /// On a load balancer whose members azlb drains, so that it can undo that when draining is turned off.
     pub const DRAINING: &str = "azlb-draining";
-    /// On a load balancer that azlb emptied and could not delete yet.
+    /// Format 1 set it on a load balancer that it had emptied and could not delete yet.
     pub const RETIRED: &str = "azlb-retired";
     /// On a load balancer: pools that azlb made under a name that others use too, until they are filled and in use.
     pub const FILLING: &str = "azlb-filling";
@@ -72,6 +72,11 @@ impl Owner {
             Some(slug) => format!("azlb/cleanup-{slug}"),
             None => "service.kubernetes.io/load-balancer-cleanup".to_owned(),
         }
+    }
+
+    /// The type of the condition that holds a Service's record.
+    pub fn record_condition(&self) -> String {
+        self.slug().map_or_else(|| "azlb/record".to_owned(), |slug| format!("azlb/record-{slug}"))
     }
 
     /// The default name of the leader's Lease.
@@ -126,7 +131,7 @@ impl Owner {
         let room = if self.class.is_some() { LONGEST_STEM - base.as_str().len() - 1 } else { LONGEST_STEM };
         let ip_prefix = ip_prefix.map(|name| format!("-{name}")).unwrap_or_default();
         let name = format!("{}-{base}{ip_prefix}", cut(&self.prefix, room));
-        format!("{}{}", cut(&name, LONGEST_STEM), suffix(second))
+        end_well(&format!("{}{}", cut(&name, LONGEST_STEM), suffix(second)))
     }
 
     /// If this owner generated the name of a public IP: the base in it, or as much of the base as fitted.
@@ -142,7 +147,7 @@ impl Owner {
     }
 
     pub fn private_link(&self, frontend: &str) -> String {
-        format!("pls-{frontend}")
+        end_well(cut(&format!("pls-{frontend}"), LONGEST_LINK_NAME))
     }
 
     /// `tail` is `static-<address>` or `dynamic-<number>`.
@@ -265,6 +270,11 @@ fn suffix(ipv6: bool) -> &'static str {
 
 fn cut(text: &str, bytes: usize) -> &str {
     &text[..text.floor_char_boundary(bytes)]
+}
+
+/// A cut may leave a name with an end that Azure refuses.
+fn end_well(name: &str) -> String {
+    name.trim_end_matches(['-', '.']).to_owned()
 }
 
 /// A form of the class that fits Azure and Kubernetes names, and that no other class shares.

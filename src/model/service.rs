@@ -3,8 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 /// A Service's namespace and name. It outlives a restore, which the UID does not.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ServiceKey(Arc<str>);
 
 impl ServiceKey {
@@ -35,7 +37,8 @@ impl fmt::Display for ServiceKey {
 const BASE_LENGTH: usize = 32;
 
 /// The part of an Azure name that comes from a Service's UID: `a` and 31 hexadecimal digits.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Base([u8; BASE_LENGTH]);
 
 impl Base {
@@ -62,6 +65,20 @@ impl Base {
 
     pub fn as_str(&self) -> &str {
         std::str::from_utf8(&self.0).unwrap_or_default()
+    }
+}
+
+impl From<Base> for String {
+    fn from(base: Base) -> Self {
+        base.as_str().to_owned()
+    }
+}
+
+impl TryFrom<String> for Base {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        Self::leading(&text).ok_or_else(|| format!("{text:?} does not come from a UID"))
     }
 }
 

@@ -2,10 +2,10 @@
 
 use super::case::{Case, Halt, Site};
 use super::provenance;
-use super::survey::{Survey, released_by};
+use super::survey::Survey;
 use crate::intent::{Intent, PublicOptions};
 use crate::model::resource::PublicIp;
-use crate::model::{Family, Kind, Problem, ResourceGroup, ResourceId, tag};
+use crate::model::{Family, Kind, Problem, ResourceGroup, ResourceId, Role, tag};
 
 pub fn resolve<'a>(
     survey: &Survey<'a>,
@@ -80,8 +80,7 @@ fn earlier<'a>(
     let fits = |ip: &&PublicIp| ip.family == family && ip.prefix.as_ref() == prefix && is_owed(survey, case, ip);
     let held = case.holdings.iter().filter(|holding| holding.firm).filter_map(|holding| holding.public_ip);
     let published = case.own_published().filter_map(|address| survey.public_ip_by_address.get(&address).copied());
-    let mut own: Vec<&PublicIp> =
-        published.chain(held).chain(survey.public_ips_of(service.base).iter().copied()).filter(fits).collect();
+    let mut own: Vec<&PublicIp> = published.chain(held).chain(case.public_ips.iter().copied()).filter(fits).collect();
     let is_group_confirmed = *group == survey.settings.balancer_group && !case.holdings.is_empty();
     if let Some(ip) = own.iter().find(|ip| case.publishes(ip.address) && !ip.meta.id.is_in(group))
         && service.selection.public_ip_group.is_none()
@@ -102,6 +101,14 @@ fn earlier<'a>(
     if own.is_empty() {
         survey.require_list(&group.collection(Kind::PublicIp))?;
         survey.unread_orphan.clone().map_or(Ok(()), Err)?;
+        // A list may omit it, and reading it brings it among those that are tagged.
+        let mut retained = survey.retained_for(service).filter(|id| id.kind() == Kind::PublicIp && id.is_in(group));
+        retained.try_for_each(|id| survey.require::<PublicIp>(id).map(drop))?;
+        let strangers = tagged.iter().map(|ip| provenance::is_another_clusters(survey, ip));
+        let mut is_stranger = strangers.collect::<Result<Vec<bool>, Halt>>()?.into_iter();
+        tagged.retain(|_| is_stranger.next() == Some(false));
+    } else {
+        tagged.retain(|ip| survey.foreign_user(ip).is_none());
     }
     let chosen = own.first().or(tagged.first()).copied();
     if let Some(chosen) = chosen.filter(|ip| survey.creator(ip).is_none())
@@ -131,16 +138,25 @@ fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
     is_generated && case.publishes(ip.address) || is_tagged && survey.owns(ip)
 }
 
+/// A Service owns what it is owed, unless it would have to choose between two.
+pub fn role<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> Role {
+    let is_own = is_owed(survey, case, ip) && (survey.creator(ip).is_some() || !survey.is_pinned_to(case.service, ip));
+    if is_own && !is_contested(survey, case, ip) { Role::Owner } else { Role::Sharer }
+}
+
 /// Whether another public IP is owed to the Service as much as this adopted one, so that neither may be deleted.
 pub fn is_contested<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> bool {
     let is_adopted = |ip: &PublicIp| {
         survey.creator(ip).is_none() && !survey.is_pinned_to(case.service, ip) && is_owed(survey, case, ip)
     };
     let is_rival = |other: &&PublicIp| {
-        other.meta.id != ip.meta.id && other.meta.id.group() == ip.meta.id.group() && other.family == ip.family
+        other.meta.id != ip.meta.id
+            && other.meta.id.group() == ip.meta.id.group()
+            && other.family == ip.family
+            && survey.foreign_user(other).is_none()
     };
-    // The mark is set once the choice between them has been made.
-    released_by(ip) != Some(case.service.base)
+    let is_chosen = case.record.role(&ip.meta.id) == Some(Role::Owner) || ip.released_by() == Some(case.service.base);
+    !is_chosen
         && is_adopted(ip)
         && survey.public_ips_listing(case.service).iter().copied().filter(is_rival).any(is_adopted)
 }

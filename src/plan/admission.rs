@@ -9,13 +9,13 @@ use super::case::{Case, Front, Halt, Site, Target};
 use super::rule;
 use super::survey::{Balancer, Survey};
 use crate::config::PoolKind;
-use crate::intent::{Goal, Rule, RuleProtocol};
+use crate::intent::{Goal, Rule, RuleProtocol, Service};
 use crate::model::resource::BalancingRule;
-use crate::model::{Base, ServiceKey};
+use crate::model::{Base, Problem, ServiceKey};
 
 const MOST_FRONTENDS: usize = 600;
 const MOST_RULES: usize = 1500;
-const MOST_RULES_PER_NIC: usize = 300;
+const MOST_RULES_PER_NODE: usize = 300;
 const MOST_PAIRS_PER_FRONTEND: usize = 10_000;
 const MOST_PAIRS: usize = 500_000;
 pub const MOST_MEMBERS: usize = 5000;
@@ -25,8 +25,10 @@ const SPREAD: &str = "Use fewer ports, or spread the Services with multipleStand
 /// What is in use, and what the Services admitted so far will add.
 pub struct Ledger<'a> {
     usage: Vec<Usage>,
-    /// Across both load balancers, since a NIC is behind both.
-    rules_per_nic: usize,
+    /// For each configuration, across both its load balancers, since a node is behind both.
+    rules_per_node: Vec<usize>,
+    /// The same, counting only other owners' rules and those of the Services admitted so far.
+    admitted_per_node: Vec<usize>,
     new_frontends: HashSet<(usize, String)>,
     /// The rules of admitted Services, by load balancer and frontend name.
     promised: HashMap<(usize, String), Vec<(&'a ServiceKey, &'a Rule)>>,
@@ -47,26 +49,33 @@ impl<'a> Ledger<'a> {
             rules: balancer.rules().len() + balancer.other_rules().iter().filter(|rule| rule.ports.is_some()).count(),
             pairs: pairs(balancer, balancer.rules().iter()),
         };
-        let on_cluster_pools = |balancer: &Balancer| {
+        let on_cluster_pools = |balancer: &Balancer, with_live: bool| {
             let keys: Vec<&str> = balancer.pools.keys().copied().filter(|key| survey.is_cluster_pool(key)).collect();
-            let rules = balancer.rules().iter().flat_map(|rule| &rule.pools);
+            let counts = |rule: &&BalancingRule| with_live || rule.base.is_none_or(|it| !survey.live.contains_key(&it));
+            let rules = balancer.rules().iter().filter(counts).flat_map(|rule| &rule.pools);
             let others = balancer.other_rules().iter().filter_map(|rule| rule.pool.as_ref());
             rules.chain(others).filter(|key| keys.contains(&key.as_str())).count()
         };
+        let per_node = |with_live| {
+            survey.balancers.chunks(2).map(|pair| pair.iter().map(|it| on_cluster_pools(it, with_live)).sum()).collect()
+        };
         Self {
             usage: survey.balancers.iter().map(usage).collect(),
-            rules_per_nic: survey.balancers.iter().map(on_cluster_pools).sum(),
+            rules_per_node: per_node(true),
+            admitted_per_node: per_node(false),
             new_frontends: HashSet::new(),
             promised: HashMap::new(),
         }
     }
 
-    pub fn admit(&mut self, survey: &Survey<'a>, case: &Case<'a>, target: &mut Target<'a>) -> Result<(), Halt> {
+    pub fn admit(&mut self, survey: &Survey<'a>, case: &mut Case<'a>, target: &mut Target<'a>) -> Result<(), Halt> {
         for front in &target.fronts {
             target.predecessors.extend(predecessors(survey, case, target, front));
         }
-        target.fronts.iter().try_for_each(|front| self.check_ports(survey, case, target, front))?;
+        let in_the_way = target.fronts.iter().map(|front| self.check_ports(survey, case, target, front));
+        target.in_the_way = in_the_way.collect::<Result<Vec<_>, _>>()?.concat();
         self.charge(survey, case, target)?;
+        case.warnings.extend(self.count_per_node(survey, target));
         for front in &target.fronts {
             let rules = rules_for(target, front).map(|rule| (&case.service.key, rule));
             self.promised.entry((target.balancer, front.name.clone())).or_default().extend(rules);
@@ -74,7 +83,29 @@ impl<'a> Ledger<'a> {
         Ok(())
     }
 
-    fn check_ports(&self, survey: &Survey, case: &Case, target: &Target, front: &Front) -> Result<(), Halt> {
+    /// How Azure refuses too many rules for a member of an IP-based pool is not known, so that is only a Warning.
+    fn count_per_node(&mut self, survey: &Survey, target: &Target) -> Option<Problem> {
+        let on_all_nodes = target.fronts.iter().filter(|front| survey.is_cluster_pool(&front.pool));
+        let rules: usize = on_all_nodes.map(|front| rules_for(target, front).count()).sum();
+        let total = &mut self.admitted_per_node[target.balancer / 2];
+        *total += rules;
+        (survey.settings.pool_kind == PoolKind::Addresses && rules > 0 && *total > MOST_RULES_PER_NODE).then(|| {
+            let message = format!(
+                "it takes the nodes of {} past Azure's limit of {MOST_RULES_PER_NODE} rules per node. {SPREAD}",
+                survey.balancers[target.balancer].id.label()
+            );
+            Problem::new("TooManyRules", message)
+        })
+    }
+
+    /// Returns the rules that have its ports now, and whose Services ask for something else.
+    fn check_ports(
+        &self,
+        survey: &Survey<'a>,
+        case: &Case,
+        target: &Target<'a>,
+        front: &Front<'a>,
+    ) -> Result<Vec<&'a BalancingRule>, Halt> {
         let balancer = &survey.balancers[target.balancer];
         let taken = |rule: &Rule, holder: &str| {
             let address = front.address().map_or_else(|| "its address".to_owned(), |address| address.to_string());
@@ -88,13 +119,16 @@ impl<'a> Ledger<'a> {
         let observed = frontend.map_or(&[][..], |frontend| balancer.rules_on(frontend));
         let is_its = |base: Base| base == case.service.base || target.predecessors.contains(&base);
         let others: Vec<_> = observed.iter().filter(|it| !it.base.is_some_and(is_its)).collect();
+        let mut in_the_way = Vec::new();
         for rule in rules_for(target, front) {
-            if let Some(other) = others.iter().find(|it| clashes_with(rule, it)) {
-                return Err(match other.base.and_then(|base| survey.live.get(&base)) {
-                    Some(holder) if holder.goal == Goal::Release && !holder.paused => Halt::Unknown(None),
-                    Some(holder) => taken(rule, &format!("Service {}", holder.key)),
-                    None => taken(rule, &format!("the rule {}", other.name)),
-                });
+            for other in others.iter().filter(|it| clashes_with(rule, it)) {
+                match other.base.and_then(|base| survey.live.get(&base)) {
+                    Some(holder) if !holder.paused && gives_up(survey, holder, front, other) => {
+                        in_the_way.push(**other)
+                    }
+                    Some(holder) => return Err(taken(rule, &format!("Service {}", holder.key))),
+                    None => return Err(taken(rule, &format!("the rule {}", other.name))),
+                }
             }
             let clashes_with_promise = |other: &Rule| {
                 clash(
@@ -117,7 +151,7 @@ impl<'a> Ledger<'a> {
                 return Err(taken(rule, &format!("the NAT rule {}", other.name)));
             }
         }
-        Ok(())
+        Ok(in_the_way)
     }
 
     /// Only growth is refused, and what a Service frees counts once it is seen to be free.
@@ -152,8 +186,7 @@ impl<'a> Ledger<'a> {
             usage.rules += rules;
             limit(usage.rules, MOST_RULES, "rules", SPREAD)?;
             if survey.settings.pool_kind == PoolKind::Nics {
-                let remedy = "Use fewer ports, or set loadBalancerBackendPoolConfigurationType to nodeIP";
-                limit(self.rules_per_nic + rules, MOST_RULES_PER_NIC, "rules per NIC", remedy)?;
+                limit(self.rules_per_node[index / 2] + rules, MOST_RULES_PER_NODE, "rules per node", SPREAD)?;
             }
             let mut wanted_pairs = 0;
             for front in &target.fronts {
@@ -175,10 +208,23 @@ impl<'a> Ledger<'a> {
             limit(usage.pairs, MOST_PAIRS, "rule and member pairs", SPREAD)?;
         }
         self.usage[index] = usage;
-        self.rules_per_nic += rules;
+        self.rules_per_node[index / 2] += rules;
         self.new_frontends.extend(frontends);
         Ok(())
     }
+}
+
+/// Whether a Service clearly no longer asks for a rule that it has on a frontend: not its port, or not its address.
+fn gives_up<'a>(survey: &Survey<'a>, holder: &'a Service, front: &Front, rule: &BalancingRule) -> bool {
+    let Some(intent) = holder.intent() else { return holder.goal == Goal::Release };
+    let selection = &holder.selection;
+    let is_pinned =
+        selection.addresses.contains_key(&front.family) || selection.public_ip_names.contains_key(&front.family);
+    let is_pinned_here = match &front.site {
+        Site::Public { ip, .. } => ip.is_some_and(|ip| survey.is_pinned_to(holder, ip)),
+        Site::Private { .. } => selection.addresses.get(&front.family).copied() == front.address(),
+    };
+    is_pinned && !is_pinned_here || !intent.rules.iter().any(|it| it.family == front.family && clashes_with(it, rule))
 }
 
 fn pairs<'r>(balancer: &Balancer, rules: impl Iterator<Item = &'r BalancingRule>) -> usize {
@@ -211,9 +257,9 @@ fn clash(rule: &Rule, protocol: &TransportProtocol, ports: &RangeInclusive<i32>)
         && (rule.frontend_port == 0 || ports.contains(&0) || ports.contains(&rule.frontend_port.into()))
 }
 
-/// The vanished Services whose place on a frontend this one takes. Their rules use this cluster's pools, and either
-/// want its ports, or lie on an address that has only ever been this Service's.
-fn predecessors(survey: &Survey, case: &Case, target: &Target, front: &Front) -> Vec<Base> {
+/// The vanished Services whose place on a frontend this one takes. Their rules use this cluster's pools, and were
+/// made under its name, want its ports, or lie on an address that has only ever been this Service's.
+fn predecessors<'a>(survey: &Survey<'a>, case: &Case<'a>, target: &Target, front: &Front) -> Vec<Base> {
     let Some(frontend) = front.frontend_on(target.balancer) else { return Vec::new() };
     let service = case.service;
     let is_only_user = |base: Base| match &front.site {
@@ -229,7 +275,11 @@ fn predecessors(survey: &Survey, case: &Case, target: &Target, front: &Front) ->
     rules
         .filter_map(|rule| Some((rule.base.filter(|base| !survey.live.contains_key(base))?, rule)))
         .filter(|(_, rule)| survey.settings.several_balancers || rule.pools.iter().all(is_our_pool))
-        .filter(|(base, old)| is_only_user(*base) || rules_for(target, front).any(|rule| clashes_with(rule, old)))
+        .filter(|(base, old)| {
+            survey.earlier_bases(target.balancer, service).contains(base)
+                || is_only_user(*base)
+                || rules_for(target, front).any(|rule| clashes_with(rule, old))
+        })
         .map(|(base, _)| base)
         .collect()
 }

@@ -16,8 +16,6 @@ pub struct Assembly<'d> {
     pub children: Children,
     /// Those that took effect. A part that is still referred to stays.
     pub edits: Vec<&'d Edit>,
-    /// The keys of the parts that rules refer to.
-    pub used: HashSet<(Part, String)>,
 }
 
 pub fn assemble<'d>(balancer: &Balancer, draft: &'d Draft) -> Assembly<'d> {
@@ -64,7 +62,7 @@ pub fn assemble<'d>(balancer: &Balancer, draft: &'d Draft) -> Assembly<'d> {
         rules: apply(Part::Rule, balancer.rules().iter().map(|it| (&it.key, &it.raw)).collect()),
         probes: apply(Part::Probe, probes.map(|it| (&it.key, &it.raw)).collect()),
     };
-    Assembly { children, edits: edits.into_values().collect(), used }
+    Assembly { children, edits: edits.into_values().collect() }
 }
 
 pub fn properties(part: &Document) -> Value {

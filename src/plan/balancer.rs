@@ -4,22 +4,22 @@ use indexmap::IndexSet;
 use serde_json::json;
 
 use super::assembly::{Assembly, assemble, properties};
-use super::case::Case;
+use super::case::{Case, Stage};
 use super::delta::Part;
 use super::draft::{self, Draft};
-use super::pool::{self, PoolPlan};
+use super::pool::PoolPlan;
 use super::security::Clearance;
 use super::survey::Survey;
 use super::vacate::Vacancy;
 use super::write::{Action, Change, Verb, Write};
-use super::{pool_write, tags, trail};
+use super::{format_1, last_frontend, pool_write, tags};
 use crate::inventory::Observed;
 use crate::model::resource::{LoadBalancer, State};
 use crate::model::{Document, RawObject, Tags, tag};
 
 pub fn write(
     survey: &Survey,
-    cases: &[Case],
+    cases: &mut [Case],
     draft: Draft,
     vacancy: Vacancy,
     pools: &[PoolPlan],
@@ -27,12 +27,26 @@ pub fn write(
     writes: &mut Vec<Write>,
 ) {
     let (azure, balancer) = (survey.azure, &survey.balancers[draft.balancer]);
+    for (number, edits) in &draft.held_back {
+        if draft.retires && vacancy != Vacancy::Stuck || draft.retires_next || draft.is_awaited {
+            cases[*number].await_write(survey, Stage::Finishing, &balancer.id);
+        } else if draft.edits().any(|edit| edit.part == Part::Frontend && edit.document.is_some())
+            || azure.is_being_written(&balancer.id)
+        {
+            cases[*number].wait(Stage::Finishing, balancer.id.label());
+        } else {
+            last_frontend::strand(survey, draft.balancer, &mut cases[*number], edits);
+        }
+    }
+    let cases = &*cases;
     let pool = pool_write::next(survey, draft.balancer, pools, clearance);
     let is_filled = balancer.doc.is_some_and(|doc| {
         let noted = doc.meta.tags.list(tag::FILLING);
         noted.count() > still_filling(survey, &draft, pools, &doc.meta.tags).len()
     });
-    let has_work = (draft.has_work() || draft.retires || is_filled) && !azure.is_resting(&balancer.id);
+    // A lock against deletion holds up no other write.
+    let is_held = azure.is_resting(&balancer.id) && !(was_deletion_refused(survey, &draft) && draft.has_work());
+    let has_work = (draft.has_work() || draft.retires || is_filled) && !is_held;
     let lanes = azure.writes_in_flight().chain(writes.iter().map(|write| &write.attempt));
     if !has_work && pool.is_none() || lanes.flat_map(|write| &write.lanes).any(|id| *id == balancer.id) {
         return;
@@ -49,28 +63,38 @@ pub fn write(
     writes.extend(if is_pools_turn { by_pool().or_else(own) } else { own().or_else(by_pool) });
 }
 
+fn was_deletion_refused(survey: &Survey, draft: &Draft) -> bool {
+    let setback = survey.azure.setback(&survey.balancers[draft.balancer].id);
+    setback.is_some_and(|it| it.was_deletion && it.is_worth_telling())
+}
+
 fn own_write(survey: &Survey, cases: &[Case], draft: &Draft, vacancy: Vacancy, pools: &[PoolPlan]) -> Option<Write> {
     let balancer = &survey.balancers[draft.balancer];
     let assembly = assemble(balancer, draft);
     let Assembly { children, edits, .. } = &assembly;
     let mut changes: Vec<Change> = edits.iter().map(|edit| edit.change.clone()).collect();
     let old_tags = balancer.doc.map(|doc| doc.meta.tags.clone()).unwrap_or_default();
-    let was_refused = survey.azure.setback(&balancer.id).is_some_and(|it| it.was_deletion && it.is_worth_telling());
+    let mut causes: Vec<&usize> = draft.deltas.keys().collect();
     let action = match vacancy {
         Vacancy::Emptying if draft.retires => return None,
-        Vacancy::Vacant if draft.retires && (draft.deltas.is_empty() || !was_refused) => {
+        Vacancy::Vacant if draft.retires && !(was_deletion_refused(survey, draft) && draft.has_work()) => {
+            causes.extend(draft.held_back.keys());
+            changes.extend(draft.held_back.values().flatten().map(|edit| edit.change.clone()));
             changes.push(Change::new(Verb::Remove, "the load balancer itself", "nothing is left on it"));
             Action::Delete
         }
         _ => {
-            let tags = wanted_tags(survey, cases, draft, pools, &assembly, &old_tags);
+            let mut tags = if draft.is_in_use || !balancer.is_failed() {
+                wanted_tags(survey, draft, pools, &assembly, &old_tags)
+            } else {
+                old_tags.clone()
+            };
+            if !edits.is_empty() {
+                format_1::drop_leaving(survey, balancer, &mut tags);
+                tags.remove(tag::RETIRED);
+            }
             if tags != old_tags {
-                let why = if draft.is_emptied {
-                    "it is empty, and is deleted once no scale set holds it"
-                } else {
-                    "they differ"
-                };
-                changes.push(Change::new(Verb::Update, tags::describe_change(&old_tags, &tags), why));
+                changes.push(Change::new(Verb::Update, tags::describe_change(&old_tags, &tags), "they differ"));
             }
             changes.extend(balancer.is_failed().then(Change::repair));
             Action::Put(match balancer.doc {
@@ -87,9 +111,10 @@ fn own_write(survey: &Survey, cases: &[Case], draft: &Draft, vacancy: Vacancy, p
         return None;
     }
     let mut write = Write::new(&balancer.id, action, balancer.doc.map(|doc| &doc.meta), changes)
-        .caused_by(draft.deltas.keys().map(|number| &cases[*number]));
+        .caused_by(causes.into_iter().map(|number| &cases[*number]));
     write.attempt.stirs_machines = edits.iter().any(|edit| edit.part == Part::Pool && edit.document.is_some());
-    for edit in edits.iter().filter(|edit| edit.part == Part::Frontend) {
+    let held_back = draft.held_back.values().flatten().filter(|_| write.attempt.deletes);
+    for edit in edits.iter().copied().chain(held_back).filter(|edit| edit.part == Part::Frontend).collect::<Vec<_>>() {
         let old = balancer.frontend(&edit.name).and_then(|frontend| frontend.public_ip.clone());
         let new = edit.document.as_ref().and_then(|it| properties(it)["publicIPAddress"]["id"].as_str()?.parse().ok());
         write.attempt.touches.extend(old.into_iter().chain(new));
@@ -99,38 +124,18 @@ fn own_write(survey: &Survey, cases: &[Case], draft: &Draft, vacancy: Vacancy, p
 
 fn wanted_tags(
     survey: &Survey,
-    cases: &[Case],
     draft: &Draft,
     pools: &[PoolPlan],
-    Assembly { edits, used, .. }: &Assembly,
+    Assembly { edits, .. }: &Assembly,
     old: &Tags,
 ) -> Tags {
     let balancer = &survey.balancers[draft.balancer];
     let mut tags = draft::upkept_tags(survey, balancer);
-    for (number, note) in draft.deltas.iter().filter_map(|(number, delta)| Some((number, delta.note.as_ref()?))) {
-        tags.set_list(&trail::key(cases[*number].service.base), note.iter().map(String::as_str));
-    }
-    for base in balancer.noted().into_iter().filter(|base| trail::is_spent(survey, balancer, *base)) {
-        tags.remove(&trail::key(base));
-    }
     let is_preconfigured = balancer.is_preconfigured(survey.settings);
     let created = edits.iter().filter(|edit| edit.part == Part::Pool && edit.document.is_some()).map(|edit| &edit.name);
     let operators = created.filter(|name| is_preconfigured && survey.is_cluster_pool(name));
-    // Without a rule, nothing else shows whose a pool is that is named after a namespace and a Service.
-    let targets =
-        draft.deltas.keys().filter_map(|number| cases[*number].target()).filter(|it| it.balancer == draft.balancer);
-    let wanted = targets.flat_map(|it| &it.fronts).flat_map(|front| front.next_pool.iter().chain([&front.pool]));
-    let unused = wanted.filter(|name| {
-        pool::is_named_after_a_service(survey, name) && !used.contains(&(Part::Pool, name.to_lowercase()))
-    });
-    let filling =
-        still_filling(survey, draft, pools, old).into_iter().chain(operators.chain(unused).map(String::as_str));
+    let filling = still_filling(survey, draft, pools, old).into_iter().chain(operators.map(String::as_str));
     tags.set_list(tag::FILLING, filling.collect::<IndexSet<_>>());
-    if draft.is_emptied {
-        tags.set(tag::RETIRED, "true")
-    } else if !edits.is_empty() {
-        tags.remove(tag::RETIRED)
-    }
     tags
 }
 

@@ -9,10 +9,10 @@ use super::departure::Exits;
 use super::rule::{self, Placed};
 use super::survey::{Balancer, Survey};
 use super::write::{Change, Impact, Verb};
-use super::{frontend, pool, tags, trail};
+use super::{frontend, pool, tags};
 use crate::intent::Rule;
-use crate::model::resource::{BalancingRule, PublicIp};
-use crate::model::{Base, Document, Family, Tags};
+use crate::model::resource::BalancingRule;
+use crate::model::{Base, Document, Family};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Part {
@@ -33,33 +33,26 @@ pub struct Edit {
 pub struct Delta {
     pub edits: Vec<Edit>,
     pub stage: Stage,
-    /// The new value of its `azlb-leaving-` tag, if that changes.
-    pub note: Option<Vec<String>>,
-    /// Without a note, no list would lead to what it leaves either.
-    pub needs_note: bool,
     pub halt: Option<Halt>,
 }
 
-impl Delta {
-    pub fn is_empty(&self) -> bool {
-        self.edits.is_empty() && self.note.is_none()
-    }
-}
-
 pub fn between<'a>(survey: &Survey<'a>, index: usize, number: usize, case: &Case<'a>, exits: &Exits) -> Delta {
-    let delta = Delta { edits: Vec::new(), stage: Stage::Finishing, note: None, needs_note: false, halt: None };
+    let delta = Delta { edits: Vec::new(), stage: Stage::Finishing, halt: None };
     let mut builder = Builder { survey, index, balancer: &survey.balancers[index], case, delta };
     let is_unread =
         |it: &Holding| exits.departures.get(&(index, it.place.frontend.key.as_str())).is_some_and(|it| it.is_unread);
     if case.is_released() && case.holdings.iter().any(is_unread) {
         return builder.delta;
     }
-    let applied = case.target().filter(|target| target.balancer == index).filter(|target| builder.open(target));
-    let kept = builder.drop_rules(applied);
-    builder.drop_probes(applied, &kept);
+    let target = case.target().filter(|target| target.balancer == index);
+    let families = target.map(|target| builder.open(target)).unwrap_or_default();
+    let applied = target.filter(|_| !families.is_empty());
+    let wanted: Vec<&Rule> =
+        applied.iter().flat_map(|it| &it.intent.rules).filter(|it| families.contains(&it.family)).collect();
+    let kept = builder.drop_rules(applied, &families, &wanted);
+    builder.drop_probes(&wanted, &kept);
     builder.drop_pools(applied, &kept);
-    let frontends = builder.leave_frontends(number, exits, &kept);
-    builder.note(frontends, exits);
+    builder.leave_frontends(number, exits, &kept);
     builder.delta
 }
 
@@ -85,21 +78,21 @@ impl<'a> Builder<'_, 'a> {
         self.delta.edits.push(Edit { part, name: name.to_owned(), document, change: change.of(self.case) });
     }
 
-    /// Adds what the target needs, and says whether that includes its rules.
-    fn open(&mut self, target: &Target<'a>) -> bool {
+    /// Adds what the target needs. Returns the families for which that includes the rules.
+    fn open(&mut self, target: &Target<'a>) -> Vec<Family> {
         let is_free = |front: &Front| front.usable && front.place.is_none_or(|place| place.balancer == self.index);
-        if !target.fronts.iter().all(is_free) {
-            return false;
-        }
-        let missing: Vec<&Front> =
-            target.fronts.iter().filter(|front| front.frontend_on(self.index).is_none()).collect();
+        // Both families open together, but one that serves already follows its Service without the other.
+        let are_free = target.fronts.iter().all(is_free);
+        let fronts: Vec<&Front> =
+            target.fronts.iter().filter(|it| are_free || it.frontend_on(self.index).is_some()).collect();
+        let missing: Vec<&&Front> = fronts.iter().filter(|front| front.frontend_on(self.index).is_none()).collect();
         let mut zones = &[][..];
         if missing.iter().any(|front| matches!(front.site, Site::Private { .. })) {
             match tags::zones(self.survey) {
                 Ok(all) => zones = all,
                 Err(halt) => {
                     self.delta.halt = Some(halt);
-                    return false;
+                    return Vec::new();
                 }
             }
         }
@@ -113,18 +106,23 @@ impl<'a> Builder<'_, 'a> {
             };
             self.push(Part::Frontend, &front.name, Some(frontend::document(front, zones)), change);
         }
-        let pools = target.fronts.iter().flat_map(|front| front.next_pool.iter().chain([&front.pool]));
+        let pools = fronts.iter().flat_map(|front| front.next_pool.iter().chain([&front.pool]));
         for name in pools.filter(|name| self.balancer.pool(name).is_none()) {
             let change = Change::new(Verb::Add, format!("pool {name}"), "for its nodes");
             self.push(Part::Pool, name, Some(json!({"name": name, "properties": {}}).into()), change);
         }
-        if !target.gated {
-            target.intent.rules.iter().for_each(|rule| self.set_rule(target, rule));
+        let families: Vec<Family> = fronts.iter().filter(|_| !target.gated).map(|front| front.family).collect();
+        for rule in target.intent.rules.iter().filter(|rule| families.contains(&rule.family)) {
+            // Its name may be in use for the other family, which has yet to move to its own.
+            let is_taken = |old: &BalancingRule| self.holding_of(old).is_some_and(|it| !families.contains(&it.family));
+            if are_free || !self.balancer.rule(&rule.name).is_some_and(is_taken) {
+                self.set_rule(target, rule);
+            }
         }
         if !self.delta.edits.is_empty() {
             self.delta.stage = Stage::Serving;
         }
-        !target.gated
+        families
     }
 
     fn set_rule(&mut self, target: &Target<'a>, rule: &Rule) {
@@ -158,18 +156,22 @@ impl<'a> Builder<'_, 'a> {
     }
 
     /// Returns the rules that stay as they are, though they may not be as wanted.
-    fn drop_rules(&mut self, applied: Option<&Target<'a>>) -> Vec<&'a BalancingRule> {
+    fn drop_rules(
+        &mut self,
+        applied: Option<&Target<'a>>,
+        families: &[Family],
+        wanted: &[&Rule],
+    ) -> Vec<&'a BalancingRule> {
         let (case, mut kept) = (self.case, Vec::new());
-        let wanted = applied.map_or(&[][..], |target| &target.intent.rules);
         let names: BTreeSet<String> = wanted.iter().map(|rule| rule.name.to_lowercase()).collect();
         for old in self.balancer.rules_of(case.service.base).iter().copied().filter(|old| !names.contains(&old.key)) {
             let stays = case.target().zip(self.holding_of(old)).is_some_and(|(target, holding)| {
                 if target.uses(holding.place) || target.fronts.iter().any(|front| front.replaces == Some(holding.place))
                 {
-                    return applied.is_none();
+                    return !families.contains(&holding.family);
                 }
                 // Without floating IP, two rules cannot lead to one node port.
-                let collides = |new: &Rule| {
+                let collides = |new: &&Rule| {
                     !new.floating_ip && !old.is_floating() && Some(new.backend_port.into()) == old.spec.backend_port
                 };
                 case.publishes(holding.address) && !target.transfers(holding.place) && !wanted.iter().any(collides)
@@ -208,8 +210,8 @@ impl<'a> Builder<'_, 'a> {
         kept
     }
 
-    fn drop_probes(&mut self, applied: Option<&Target>, kept: &[&BalancingRule]) {
-        let wanted = applied.into_iter().flat_map(|target| &target.intent.rules).filter_map(|rule| rule.probe.as_ref());
+    fn drop_probes(&mut self, wanted: &[&Rule], kept: &[&BalancingRule]) {
+        let wanted = wanted.iter().filter_map(|rule| rule.probe.as_ref());
         let mut needed: BTreeSet<String> = wanted.map(|probe| probe.name.to_lowercase()).collect();
         needed.extend(kept.iter().filter_map(|rule| rule.probe.clone()));
         for probe in self.balancer.probes_of(self.case.service.base).iter().filter(|probe| !needed.contains(&probe.key))
@@ -234,10 +236,9 @@ impl<'a> Builder<'_, 'a> {
         let inherited = applied.into_iter().flat_map(|target| target.inherited_rules(self.survey));
         let own_rules: Vec<&BalancingRule> = balancer.rules_of(service.base).iter().copied().chain(inherited).collect();
         for family in Family::BOTH {
-            // Anybody may have a pool named after a namespace and a Service, so the name alone proves nothing.
             let local = balancer.pool(&owner.local_pool(&service.key, service.base, family)).filter(|pool| {
                 own_rules.iter().any(|rule| rule.pools.contains(&pool.key))
-                    || pool::is_being_filled(balancer, &pool.name)
+                    || pool::was_made_for(self.case, balancer, pool)
             });
             for pool in local.into_iter().chain(balancer.pool(&owner.own_pool(service.base, family))) {
                 let is_needed = is_wanted(&pool.key)
@@ -254,9 +255,8 @@ impl<'a> Builder<'_, 'a> {
         }
     }
 
-    /// Returns those that have to be noted.
-    fn leave_frontends(&mut self, number: usize, exits: &Exits, kept: &[&BalancingRule]) -> Vec<String> {
-        let (case, index, mut note) = (self.case, self.index, Vec::new());
+    fn leave_frontends(&mut self, number: usize, exits: &Exits, kept: &[&BalancingRule]) {
+        let (case, index) = (self.case, self.index);
         for holding in case.holdings.iter().filter(|holding| holding.place.balancer == index) {
             let frontend = holding.place.frontend;
             let departure = exits.departures.get(&holding.place.key()).filter(|it| it.leavers.contains(&number));
@@ -268,46 +268,7 @@ impl<'a> Builder<'_, 'a> {
                 let change =
                     Change::new(Verb::Remove, format!("frontend {}{at}", frontend.name), case.reason_to_leave());
                 self.push(Part::Frontend, &frontend.name, None, change.with(impact));
-                continue;
             }
-            // Once its rules are gone, only the note leads back to a frontend under another Service's name. A sharer
-            // that lingers cannot be counted on: it may have only its status left.
-            let is_findable = frontend.base == Some(case.service.base)
-                || !holding.firm
-                || case.is_released() && case.publishes(holding.address);
-            if !is_findable && (!departure.is_needed || !exits.clearance.is_clear(self.survey, case, holding.address)) {
-                note.push(frontend.key.clone());
-            }
-        }
-        note
-    }
-
-    fn note(&mut self, mut entries: Vec<String>, exits: &Exits) {
-        let (survey, case) = (self.survey, self.case);
-        let old = self.balancer.note_of(case.service.base);
-        if old.is_empty() && self.delta.edits.is_empty() {
-            return;
-        }
-        let is_replaced = |ip: &PublicIp, target: &Target| {
-            case.own_published().any(|address| Some(address) == ip.address)
-                && survey.owns(ip)
-                && target.fronts.iter().all(|it| it.public_ip() != Some(&ip.meta.id))
-        };
-        let may_go =
-            |ip: &&PublicIp| exits.doomed.contains(&ip.meta.id) || case.target().is_some_and(|it| is_replaced(ip, it));
-        let held = case.holdings.iter().filter(|it| it.place.balancer == self.index).filter_map(|it| it.public_ip);
-        let noted = trail::public_ips(survey, self.balancer, case.service.base)
-            .filter_map(|id| survey.azure.known(&id).present());
-        let ips: Vec<&PublicIp> = held.chain(noted).filter(may_go).collect();
-        let is_listed = |ip: &&PublicIp| {
-            ip.meta.id.is_in(&survey.settings.public_ip_group)
-                || ip.meta.id.is_in(&survey.public_ip_group(case.service))
-        };
-        self.delta.needs_note = !entries.is_empty() || !ips.iter().all(is_listed);
-        entries.extend(ips.iter().filter_map(|ip| trail::entry_for(survey, case.service, ip)).collect::<BTreeSet<_>>());
-        let entries = Tags::fitting(entries.iter().map(String::as_str));
-        if entries != old {
-            self.delta.note = Some(entries.into_iter().map(str::to_owned).collect());
         }
     }
 }

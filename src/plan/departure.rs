@@ -2,13 +2,13 @@
 //!
 //! A frontend is often the last evidence that an address is ours, so it outlasts the security rules for that address.
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
 
 use super::case::{Case, Course, Holding, Stage};
 use super::security::Clearance;
 use super::survey::Survey;
-use crate::model::ResourceId;
+use crate::model::{ResourceId, ServiceKey};
 
 pub struct Departure<'a> {
     pub holding: Holding<'a>,
@@ -36,8 +36,6 @@ pub type Departures<'a> = IndexMap<(usize, &'a str), Departure<'a>>;
 pub struct Exits<'e, 'a> {
     pub departures: Departures<'a>,
     pub clearance: &'e Clearance,
-    /// The public IPs that will be deleted.
-    pub doomed: HashSet<ResourceId>,
 }
 
 pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Departures<'a> {
@@ -71,10 +69,18 @@ pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Departures<'a> {
             departure.lingering.extend(lingers.then_some(index));
         }
     }
+    let mut retainers = HashMap::<_, Vec<&ServiceKey>>::new();
+    survey.retained_frontends().for_each(|(place, name)| retainers.entry(place.key()).or_default().push(name));
     for (key, departure) in &mut departures {
         let (balancer, frontend) = (&survey.balancers[key.0], departure.holding.place.frontend);
         let is_leavers = |base| departure.leavers.iter().any(|index| Some(cases[*index].service.base) == base);
+        let leavers = || departure.leavers.iter().map(|index| &cases[*index]);
+        // A Service that goes has the last word on what is retained under its own name.
+        let is_retained = frontend.public_ip.is_none()
+            && leavers().any(|case| case.is_released() && case.service.retain)
+            || retainers.get(key).into_iter().flatten().any(|name| leavers().all(|case| case.service.key != **name));
         departure.is_needed = frontend.base.is_none()
+            || is_retained
             || needed.contains(key)
             || balancer.rules_on(frontend).iter().any(|rule| !is_leavers(rule.base))
             || balancer.other_rules().iter().any(|rule| rule.frontends.contains(&frontend.key));
@@ -93,15 +99,16 @@ pub fn clear(
     for departure in departures.values_mut().filter(|departure| departure.goes()) {
         let Holding { place, public_ip, address, .. } = departure.holding;
         let leavers = || departure.leavers.iter().map(|index| &cases[*index]);
+        // A public IP that stays in the record is evidence enough of its address.
         let is_evidence = |case: &Case| {
-            public_ip
-                .is_some_and(|ip| survey.public_ips_of(case.service.base).iter().any(|own| own.meta.id == ip.meta.id))
+            public_ip.is_some_and(|ip| {
+                doomed.contains(&ip.meta.id) || survey.creator(ip).is_some_and(|it| it.base == case.service.base)
+            })
         };
         let moves_on = |case: &Case| case.target().is_some_and(|target| target.transfers(place));
         departure.is_clear = leavers().any(|case| is_evidence(case) || moves_on(case))
-            || leavers().all(|case| clearance.is_clear(survey, case, address))
-                && public_ip.is_none_or(|ip| !doomed.contains(&ip.meta.id));
-        for index in &departure.leavers {
+            || leavers().all(|case| clearance.is_clear(survey, case, address));
+        for index in departure.leavers.iter().filter(|_| !departure.is_clear) {
             cases[*index].wait(Stage::Finishing, format!("the removal of frontend {}", place.frontend.name));
         }
     }

@@ -2,26 +2,32 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 
 use super::case::{Case, Stage};
-use super::delta::{self, Delta, Part};
+use super::delta::{self, Delta, Edit, Part};
 use super::departure::Exits;
+use super::last_frontend::{self, HeldBack};
 use super::survey::{Balancer, Survey};
-use super::{drain, tag_room, tags, trail};
+use super::{drain, tags};
 use crate::model::resource::PublicIp;
-use crate::model::{Base, SHARED_PROBE, Tags, tag};
+use crate::model::{Kind, ResourceId, SHARED_PROBE, Tags, tag};
 
 pub struct Draft {
     pub balancer: usize,
     /// The Services that go into this write, by the number of their case.
     pub deltas: BTreeMap<usize, Delta>,
+    pub held_back: HeldBack,
+    /// Some Service that azlb works on uses it.
+    pub is_in_use: bool,
     /// It needs a write that no single Service asks for.
     pub needs_upkeep: bool,
-    /// After this write nothing would be left on it.
-    pub is_emptied: bool,
-    /// Nor is any Service on its way there, so it is deleted instead.
+    /// Nothing but its last frontend would be left, and a Service may be on its way there.
+    pub is_awaited: bool,
+    /// Nothing would be left on it, so it is deleted instead.
     pub retires: bool,
+    /// Its rules close first, since scale sets take a while to let go of it.
+    pub retires_next: bool,
 }
 
 impl Draft {
@@ -29,8 +35,12 @@ impl Draft {
         self.needs_upkeep || !self.deltas.is_empty()
     }
 
+    pub fn edits(&self) -> impl Iterator<Item = &Edit> {
+        self.deltas.values().flat_map(|delta| &delta.edits)
+    }
+
     pub fn removes(&self, part: Part) -> HashSet<String> {
-        let edits = self.deltas.values().flat_map(|delta| &delta.edits);
+        let edits = self.edits().chain(self.held_back.values().flatten());
         edits.filter(|edit| edit.part == part && edit.document.is_none()).map(|edit| edit.name.to_lowercase()).collect()
     }
 }
@@ -40,43 +50,91 @@ pub fn draft_all<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>], exits: &Exits)
 }
 
 fn draft<'a>(survey: &Survey<'a>, index: usize, cases: &mut [Case<'a>], exits: &Exits) -> Draft {
-    let (balancer, mut deltas) = (&survey.balancers[index], BTreeMap::new());
+    let balancer = &survey.balancers[index];
+    let working = cases.iter().enumerate().filter(|(_, case)| case.is_active());
+    let mut deltas: BTreeMap<usize, Delta> =
+        working.map(|(number, case)| (number, delta::between(survey, index, number, case, exits))).collect();
+    let held_back = last_frontend::hold_back(survey, index, cases, &mut deltas);
     let mut is_in_use = cases.iter().any(|case| case.is_merely_invalid() && case.holds_on(index));
-    for (number, case) in cases.iter_mut().enumerate().filter(|(_, case)| case.is_active()) {
-        let delta = delta::between(survey, index, number, case, exits);
-        is_in_use |= tell(survey, index, case, &delta);
-        if !delta.is_empty() {
-            deltas.insert(number, delta);
-        }
+    for (number, delta) in &deltas {
+        is_in_use |= tell(survey, index, *number, &mut cases[*number], delta, exits);
     }
-    let waiting: BTreeSet<Base> = deltas.keys().map(|number| cases[*number].service.base).collect();
-    let batch = survey.azure.batch(&balancer.id, &waiting);
-    deltas.retain(|number, _| batch.contains(&cases[*number].service.base));
-    tag_room::share(survey, balancer, cases, &mut deltas);
+    deltas.retain(|_, delta| !delta.edits.is_empty());
+    choose(survey, index, cases, &mut deltas);
 
-    let in_use = balancer.doc.filter(|doc| is_in_use && !doc.basic);
-    let needs_upkeep = in_use.is_some_and(|doc| balancer.is_failed() || upkept_tags(survey, balancer) != doc.meta.tags);
-    let mut draft = Draft { balancer: index, deltas, needs_upkeep, is_emptied: false, retires: false };
-    draft.is_emptied = would_be_empty(survey, balancer, &draft);
-    // A Service that is set aside may be about to come.
-    let may_come = |case: &Case| match case.target() {
-        Some(target) => target.balancer == index,
-        None => case.in_doubt && case.service.intent().is_some() && draft.deltas.is_empty(),
+    let doc = balancer.doc.filter(|doc| !doc.basic);
+    let is_ours = is_in_use || survey.has_cluster_pool(balancer) || balancer.rules().iter().any(|it| it.base.is_some());
+    let needs_upkeep = doc.is_some_and(|doc| {
+        is_ours && balancer.is_failed() || is_in_use && upkept_tags(survey, balancer) != doc.meta.tags
+    });
+    let mut draft = Draft {
+        balancer: index,
+        deltas,
+        held_back,
+        is_in_use,
+        needs_upkeep,
+        is_awaited: false,
+        retires: false,
+        retires_next: false,
     };
-    draft.retires = draft.is_emptied && !cases.iter().any(may_come) && !leads_to_a_public_ip(balancer, cases, &draft);
+    if would_be_empty(survey, balancer, &draft) {
+        draft.is_awaited = cases.iter().any(|case| may_come(survey, index, case));
+        let has_instances = balancer.pools.values().flat_map(|it| &it.machines).any(|it| it.kind() == Kind::Instance);
+        draft.retires_next = !draft.is_awaited && has_instances && !draft.deltas.is_empty();
+        draft.retires = !draft.is_awaited && !draft.retires_next;
+    }
     draft
 }
 
+/// Keeps the Services that go into this write. One that takes over another's port goes together with that one.
+fn choose(survey: &Survey, index: usize, cases: &[Case], deltas: &mut BTreeMap<usize, Delta>) {
+    let base = |number: &usize| cases[*number].service.base;
+    let in_the_way = |number: &usize| {
+        cases[*number].target().filter(|target| target.balancer == index).map_or(&[][..], |it| &it.in_the_way)
+    };
+    let mut movers = HashMap::<String, usize>::new();
+    while deltas.keys().any(|number| !in_the_way(number).is_empty()) {
+        let rules = deltas.iter().flat_map(|(number, delta)| delta.edits.iter().map(move |edit| (edit, *number)));
+        movers = (rules
+            .filter(|(edit, number)| edit.part == Part::Rule && survey.azure.refusal(base(number)).is_none()))
+        .map(|(edit, number)| (edit.name.to_lowercase(), number))
+        .collect();
+        let before = deltas.len();
+        deltas.retain(|number, _| in_the_way(number).iter().all(|rule| movers.contains_key(&rule.key)));
+        if deltas.len() == before {
+            break;
+        }
+    }
+    let batch = survey.azure.batch(&survey.balancers[index].id, &deltas.keys().map(base).collect());
+    let mut next: Vec<usize> = deltas.keys().copied().filter(|number| batch.contains(&base(number))).collect();
+    let mut chosen = BTreeSet::new();
+    while let Some(number) = next.pop() {
+        if chosen.insert(number) {
+            next.extend(in_the_way(&number).iter().filter_map(|rule| movers.get(&rule.key)));
+        }
+    }
+    deltas.retain(|number, _| chosen.contains(number));
+}
+
+/// A Service that Azure refuses is not waited for: it may need the quota that a deletion would free.
+fn may_come(survey: &Survey, index: usize, case: &Case) -> bool {
+    match case.target() {
+        Some(target) => target.balancer == index && case.failures.is_empty() && case.unreadable.is_none(),
+        None if case.wanted.is_empty() => case.in_doubt && case.unreadable.is_none() && case.service.intent().is_some(),
+        None => case.wanted.frontends().any(|id| id.is_inside(&survey.balancers[index].id)),
+    }
+}
+
 /// Tells a case what it waits for on one load balancer. Returns whether it has to do with that at all.
-fn tell(survey: &Survey, index: usize, case: &mut Case, delta: &Delta) -> bool {
+fn tell(survey: &Survey, index: usize, number: usize, case: &mut Case, delta: &Delta, exits: &Exits) -> bool {
     let balancer = &survey.balancers[index];
     let target = case.target().filter(|target| target.balancer == index);
     let has_written = survey.unconfirmed.of(&case.service.base).contains(&&balancer.id);
-    // A removal that failed can show as made, and leave only these signs.
+    // A removal that failed can show as made.
     let is_attached = |ip: &&PublicIp| ip.attached_to.as_ref().is_some_and(|user| user.is_inside(&balancer.id));
-    let has_trace = !balancer.note_of(case.service.base).is_empty()
-        || balancer.is_failed() && survey.public_ips_of(case.service.base).iter().any(is_attached);
-    let is_involved = target.is_some() || has_written || has_trace || !delta.is_empty() || case.holds_on(index);
+    let has_trace = case.record.ids().any(|id| id.is_inside(&balancer.id))
+        || balancer.is_failed() && case.public_ips.iter().any(is_attached);
+    let is_involved = target.is_some() || has_written || has_trace || !delta.edits.is_empty() || case.holds_on(index);
     // Whatever holds it up has said so; this only keeps its address from being published.
     case.in_doubt |=
         target.is_some_and(|it| it.gated || it.fronts.iter().any(|front| front.frontend_on(index).is_none()));
@@ -87,15 +145,32 @@ fn tell(survey: &Survey, index: usize, case: &mut Case, delta: &Delta) -> bool {
     if let Some(halt) = delta.halt.clone() {
         case.hold(halt);
     }
-    if !delta.is_empty() {
+    if !delta.edits.is_empty() {
         case.await_write(survey, delta.stage, &balancer.id);
     } else if is_involved && balancer.is_failed() {
         case.await_write(survey, Stage::Serving, &balancer.id);
-    }
-    for id in trail::public_ips(survey, balancer, case.service.base) {
-        case.wait(Stage::Finishing, id.label());
+    } else if has_trace && survey.azure.is_settled(&balancer.id, case.service.base) {
+        let unwanted = case.record.ids().filter(|id| id.is_inside(&balancer.id) && !case.wanted.has(id));
+        let left: Vec<ResourceId> = unwanted.filter(|id| has_left(survey, number, case, id, exits)).cloned().collect();
+        case.left.extend(left);
     }
     is_involved
+}
+
+/// Whether a frontend or pool is gone, or stays only for others.
+fn has_left(survey: &Survey, number: usize, case: &Case, id: &ResourceId, exits: &Exits) -> bool {
+    let Some(balancer) = survey.balancer_of(id) else { return false };
+    let mut rules = balancer.rules_of(case.service.base).iter();
+    if id.kind() == Kind::Pool {
+        return balancer.pool(id.name()).is_none_or(|pool| rules.all(|rule| !rule.pools.contains(&pool.key)));
+    }
+    let Some(place) = survey.place_of(id) else { return true };
+    exits.departures.get(&place.key()).is_some_and(|departure| {
+        !departure.goes()
+            && !departure.lingering.contains(&number)
+            && rules.all(|rule| rule.frontend != place.frontend.key)
+            && exits.clearance.is_clear(survey, case, departure.holding.address)
+    })
 }
 
 /// A load balancer's tags with those that the settings ask for.
@@ -106,14 +181,6 @@ pub fn upkept_tags(survey: &Survey, balancer: &Balancer) -> Tags {
     tags
 }
 
-/// Whether some Service's note would still name one after this write.
-fn leads_to_a_public_ip(balancer: &Balancer, cases: &[Case], draft: &Draft) -> bool {
-    cases.iter().enumerate().any(|(number, case)| match draft.deltas.get(&number).and_then(|it| it.note.as_ref()) {
-        Some(new) => new.iter().any(|entry| trail::names_public_ip(entry)),
-        None => balancer.note_of(case.service.base).iter().any(|entry| trail::names_public_ip(entry)),
-    })
-}
-
 fn would_be_empty(survey: &Survey, balancer: &Balancer, draft: &Draft) -> bool {
     let Some(doc) = balancer.doc.filter(|doc| !doc.basic && !balancer.is_preconfigured(survey.settings)) else {
         return false;
@@ -121,7 +188,7 @@ fn would_be_empty(survey: &Survey, balancer: &Balancer, draft: &Draft) -> bool {
     let (frontends, rules, pools) =
         (draft.removes(Part::Frontend), draft.removes(Part::Rule), draft.removes(Part::Pool));
     (!frontends.is_empty() || doc.meta.tags.get(tag::RETIRED).is_some())
-        && draft.deltas.values().flat_map(|delta| &delta.edits).all(|edit| edit.document.is_none())
+        && draft.edits().all(|edit| edit.document.is_none())
         && doc.other_rules.is_empty()
         && doc.frontends.iter().all(|frontend| frontends.contains(&frontend.key))
         && doc.rules.iter().all(|rule| rules.contains(&rule.key))

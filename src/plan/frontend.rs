@@ -6,7 +6,7 @@ use hashbrown::{HashMap, HashSet};
 use serde_json::json;
 
 use super::case::{Case, Front, Halt, Holding, Site, Target};
-use super::survey::{Groups, Survey};
+use super::survey::{Groups, Place, Survey};
 use super::{address, pool};
 use crate::intent::{Exposure, Intent};
 use crate::model::resource::{Frontend, Subnet};
@@ -29,20 +29,26 @@ fn private<'a>(survey: &Survey<'a>, case: &Case<'a>, chosen: Option<&str>, famil
         survey.settings.subnet_id(chosen).ok_or_else(|| Halt::no_subnet("azure-load-balancer-internal-subnet"))?;
     let pinned = case.service.selection.addresses.get(&family).copied();
     let is_in_subnet = |frontend: &Frontend| frontend.subnet.as_ref() == Some(&subnet);
+    // Another subnetName in the cloud config is not the Service asking for another address.
+    let fits = |frontend: &Frontend| is_in_subnet(frontend) || chosen.is_none() && !is_named_for_a_subnet(frontend);
     let is_its = |holding: &&Holding| {
         let frontend = holding.place.frontend;
         match (pinned, frontend.base) {
             (Some(address), _) => holding.address == Some(address) && (chosen.is_none() || is_in_subnet(frontend)),
             (None, Some(base)) => {
-                // Another subnetName in the cloud config is not the Service asking for another address.
-                (is_in_subnet(frontend) || chosen.is_none() && !is_named_for_a_subnet(frontend))
-                    && (base == case.service.base || holding.firm && !survey.live.contains_key(&base))
+                fits(frontend) && (base == case.service.base || holding.firm && !survey.live.contains_key(&base))
             }
             (None, None) => false,
         }
     };
     let private = case.holdings.iter().filter(|it| it.family == family && it.place.frontend.public_ip.is_none());
     let held = private.filter(is_its).min_by_key(|holding| !case.publishes(holding.address));
+    if let Some(place) =
+        earlier(survey, case, family).find(|it| fits(it.frontend)).filter(|_| pinned.is_none() && held.is_none())
+    {
+        let (subnet, fixed) = (place.frontend.subnet.clone().unwrap_or(subnet), place.frontend.private_address);
+        return Ok(Front::new(family, Site::Private { subnet, fixed }, Some(place)));
+    }
     let is_free = |address: &IpAddr| !survey.frontend_by_address.contains_key(address);
     let published = case.own_published().find(|address| Family::of(*address) == family && is_free(address));
     // Somebody may have given its frontend another address by hand.
@@ -74,6 +80,26 @@ fn private<'a>(survey: &Survey<'a>, case: &Case<'a>, chosen: Option<&str>, famil
     }
     let fixed = pinned.or(published.filter(|address| network.contains(*address)));
     Ok(Front::new(family, Site::Private { subnet, fixed }, None))
+}
+
+/// The private frontends that earlier Services of this name had to themselves, or that are retained for it.
+fn earlier<'a>(survey: &Survey<'a>, case: &Case<'a>, family: Family) -> impl Iterator<Item = Place<'a>> {
+    let used = survey.balancers.iter().enumerate().flat_map(move |(index, balancer)| {
+        let bases = survey.earlier_bases(index, case.service);
+        let is_its = |base: Option<Base>| base.is_some_and(|base| bases.contains(&base));
+        let by_rules =
+            bases.iter().flat_map(|base| balancer.rules_of(*base)).filter_map(|it| balancer.frontend(&it.frontend));
+        let by_rules =
+            by_rules.filter(move |it| is_its(it.base) || balancer.rules_on(it).iter().all(|it| is_its(it.base)));
+        let by_name = bases.iter().flat_map(|base| balancer.frontends_of(*base)).copied();
+        by_rules.chain(by_name).map(move |frontend| Place { balancer: index, frontend })
+    });
+    let retained = survey.retained_for(case.service).filter_map(|id| survey.place_of(id));
+    used.chain(retained).filter(move |Place { frontend, .. }| {
+        frontend.public_ip.is_none()
+            && frontend.private_family == family
+            && frontend.base.is_some_and(|base| !survey.live.contains_key(&base))
+    })
 }
 
 fn is_named_for_a_subnet(frontend: &Frontend) -> bool {
@@ -157,13 +183,17 @@ impl<'a> Names<'a> {
         let is_alone = self.holders.of(&old.place.key()) == [base]
             && balancer.rules_on(frontend).iter().all(|rule| rule.base == Some(base))
             && balancer.other_rules().iter().all(|rule| !rule.frontends.contains(&frontend.key));
-        let leaves_evidence = match old.public_ip {
-            Some(ip) if survey.owns(ip) => survey.creator(ip).is_some_and(|creator| creator.base == base),
-            _ => case.publishes(old.address),
-        };
+        let leaves_evidence = old.public_ip.is_some_and(|ip| survey.owns(ip)) || case.publishes(old.address);
+        let is_retained =
+            survey.retained_frontends().any(|(place, key)| place == old.place && *key != case.service.key);
         // Rules that restrict are written for an address only once it has a frontend.
         let is_restricted = intent.access.as_ref().is_some_and(|access| access.is_restricted());
-        is_alone && leaves_evidence && old.family == family && !is_restricted && intent.private_link.is_none()
+        is_alone
+            && leaves_evidence
+            && !is_retained
+            && old.family == family
+            && !is_restricted
+            && intent.private_link.is_none()
     }
 
     fn pool(&mut self, survey: &Survey, case: &Case, index: usize, intent: &Intent, family: Family) -> String {
@@ -180,7 +210,7 @@ impl<'a> Names<'a> {
         let is_anothers =
             |base: Option<Base>| base.is_none_or(|base| base != service.base && survey.live.contains_key(&base));
         let is_taken = balancer.pool(&local).is_some_and(|pool| {
-            balancer.rules_into(pool).is_empty() && !pool::is_being_filled(balancer, &pool.name)
+            balancer.rules_into(pool).is_empty() && !pool::was_made_for(case, balancer, pool)
                 || !pool.machines.is_empty()
                 || balancer.other_rules().iter().any(|rule| rule.pool.as_ref() == Some(&pool.key))
                 || balancer.rules_into(pool).iter().any(|rule| is_anothers(rule.base))

@@ -13,11 +13,14 @@ mod delta;
 mod departure;
 mod draft;
 mod drain;
+mod format_1;
 mod frontend;
 mod guard;
+mod last_frontend;
 mod member_writes;
 mod members;
 mod orphans;
+mod ownership;
 pub mod path;
 mod placement;
 mod pool;
@@ -26,13 +29,12 @@ mod pool_write;
 mod private_link;
 mod provenance;
 mod public_ip;
+mod remember;
 mod roster;
 mod rule;
 mod security;
 mod survey;
-mod tag_room;
 mod tags;
-mod trail;
 mod vacate;
 mod verdict;
 mod write;
@@ -49,7 +51,7 @@ pub use write::{Action, Change, Impact, Verb, Write};
 use crate::config::Settings;
 use crate::intent::Goal;
 use crate::inventory::{ClusterState, Inventory, Read, Reader};
-use crate::model::Base;
+use crate::model::{Base, ServiceMemory};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -62,6 +64,8 @@ pub struct Plan {
     pub is_rationed: bool,
     /// Addresses for the inventory to remember, where they differ from what it has.
     pub addresses: Vec<(Base, BTreeSet<IpAddr>)>,
+    /// What is to be remembered of Services. `None` while that cannot be told, or cannot be stored.
+    pub memory: Option<ServiceMemory>,
     /// Writes that the guard stopped. Each is a fault of the planner.
     pub refusals: Vec<String>,
     /// `None` until everything that could tell has been read.
@@ -72,7 +76,8 @@ pub struct Plan {
 pub fn plan(settings: &Settings, cluster: &ClusterState, inventory: &Inventory, room: usize) -> Plan {
     let azure = Reader::new(inventory);
     let ours = cluster.services.values().filter(|service| service.goal != Goal::Foreign);
-    let mut cases: Vec<Case> = ours.map(Case::new).collect();
+    let gone = cluster.leftovers.iter().filter(|it| cluster.services.values().all(|live| live.base != it.base));
+    let mut cases: Vec<Case> = ours.chain(gone).map(Case::new).collect();
     let mut plan = Plan::default();
     match Survey::new(settings, cluster, &azure) {
         Ok(survey) => {
@@ -80,9 +85,17 @@ pub fn plan(settings: &Settings, cluster: &ClusterState, inventory: &Inventory, 
             act(&survey, &mut cases, room, &mut plan);
             plan.refusals = guard::screen(&survey, &mut cases, &mut plan.writes);
             plan.orphans = orphans::find(&survey, &cases);
+            if let Some(stored) = cluster.memory.as_ref().map(|memory| &memory.services) {
+                let memory = remember::plan(&survey, &cases, stored);
+                for case in cases.iter_mut().filter(|case| case.is_released()) {
+                    case.in_doubt |= !remember::is_stored(case, &memory, stored);
+                }
+                plan.memory = Some(memory);
+            }
         }
         Err(halt) => cases.iter_mut().for_each(|case| case.halt(halt.clone())),
     }
+    cases.retain(|case| cluster.services.contains_key(&case.service.key));
     plan.verdicts = cases.into_iter().map(Verdict::of).collect();
     plan.reads = azure.take_wanted();
     plan
@@ -97,7 +110,7 @@ pub fn first_reads(settings: &Settings, inventory: &Inventory) -> BTreeSet<Read>
 
 /// Gives each Service its course: where it is to be served, or that it is released, or that it keeps what it has.
 fn decide<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>]) {
-    let found: Vec<Result<(), Halt>> = cases.iter_mut().map(|case| case.find_holdings(survey)).collect();
+    let found: Vec<Result<(), Halt>> = cases.iter_mut().map(|case| ownership::find(survey, case)).collect();
     let named: Vec<Result<(), Halt>> = cases.iter().map(|case| provenance::check_cluster_name(survey, case)).collect();
     let neighbours = provenance::check_neighbours(survey, cases, &named);
     let mut places = placement::Places::new(survey);
@@ -123,18 +136,26 @@ fn decide<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>]) {
                 neighbours.clone().or_else(|halt| if case.holdings.is_empty() { Err(halt) } else { Ok(()) })?;
                 let fronts = frontend::resolve(survey, case, intent)?;
                 let mut target = places.choose(survey, case, intent, fronts)?;
-                if !service.has_finalizer {
-                    // Finalizers land in any order, which must not decide who gets which load balancer.
+                names.assign(survey, case, &mut target);
+                case.want(ownership::wanted(survey, case, &target))?;
+                if !service.has_finalizer || !ownership::is_recorded(survey, case) {
+                    // Patches land in any order, which must not decide who gets which load balancer.
                     places.take(&target);
                     return Ok(Course::Keep);
                 }
-                names.assign(survey, case, &mut target);
                 ledger.admit(survey, case, &mut target)?;
+                case.left = ownership::check_elsewhere(survey, case).unwrap_or_default();
                 places.take(&target);
                 Ok(Course::Serve(target))
             }
             None if service.goal == Goal::Release => {
-                recognised.and_then(|()| provenance::check_release(survey, case)).map(|()| Course::Release)
+                recognised?;
+                if !ownership::is_recorded(survey, case) {
+                    return Ok(Course::Keep);
+                }
+                provenance::check_release(survey, case)?;
+                case.left = ownership::check_elsewhere(survey, case)?;
+                Ok(Course::Release)
             }
             None => Ok(Course::Keep),
         });
@@ -153,8 +174,8 @@ fn act<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>], room: usize, plan: &mut 
     let doomed = public_ip::plan(survey, cases, &departures, &clearance, &mut plan.writes);
     departure::clear(survey, cases, &mut departures, &clearance, &doomed);
     private_link::remove(survey, cases, &mut departures, &mut plan.writes);
-    let drafts = draft::draft_all(survey, cases, &departure::Exits { departures, clearance: &clearance, doomed });
-    pools.retain(|pool| !drafts[pool.balancer].retires);
+    let drafts = draft::draft_all(survey, cases, &departure::Exits { departures, clearance: &clearance });
+    pools.retain(|pool| !drafts[pool.balancer].retires && !drafts[pool.balancer].retires_next);
     let mut machines = member_writes::MemberWrites::new(survey, &drafts);
     members::follow_nodes(survey, &mut pools, &clearance, &mut machines);
     let vacancies = vacate::plan(survey, &mut pools, &drafts, &mut machines);

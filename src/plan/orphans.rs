@@ -6,8 +6,8 @@ use std::net::IpAddr;
 use hashbrown::HashSet;
 
 use super::case::Case;
-use super::survey::{Survey, released_by};
-use super::trail;
+use super::format_1;
+use super::survey::Survey;
 use crate::model::resource::{Frontend, PublicIp};
 use crate::model::{Base, Kind, ResourceId, ServiceKey, tag};
 
@@ -30,7 +30,8 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
         .iter()
         .flat_map(|case| &case.holdings)
         .map(|holding| holding.place)
-        .chain(fronts().filter_map(|front| front.place));
+        .chain(fronts().filter_map(|front| front.place))
+        .chain(survey.retained_frontends().map(|(place, _)| place));
     let held: HashSet<*const Frontend> = held.map(|place| std::ptr::from_ref(place.frontend)).collect();
     let inherited: BTreeSet<Base> =
         cases.iter().filter_map(Case::target).flat_map(|it| it.predecessors.iter().copied()).collect();
@@ -40,10 +41,11 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
     for balancer in &survey.balancers {
         let Some(doc) = balancer.doc.filter(|doc| !doc.basic) else { continue };
         let mut noted = balancer
-            .noted()
+            .leavers()
             .into_iter()
             .filter(has_vanished)
-            .flat_map(|base| trail::public_ips(survey, balancer, base));
+            .flat_map(|base| format_1::leaving(survey, balancer, base))
+            .filter(|id| id.kind() == Kind::PublicIp);
         // Having them read brings them among the survey's public IPs.
         if noted.any(|id| survey.require::<PublicIp>(&id).is_err() && !survey.azure.has_failed_read(&id)) {
             return None;
@@ -76,6 +78,7 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
         }
     }
 
+    let recorded: HashSet<&ResourceId> = cases.iter().flat_map(|case| case.record.of_kind(Kind::PublicIp)).collect();
     let is_unused = |ip: &PublicIp| {
         let is_held = survey
             .frontend_by_public_ip
@@ -88,7 +91,7 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
         };
         !is_held
             && survey.foreign_user(ip).is_none()
-            && released_by(ip).is_none_or(|base| has_vanished(&base))
+            && !recorded.contains(&ip.meta.id)
             && !survey.owner.services_in(&ip.meta.tags).any(is_listed)
             && survey.selectors(ip).next().is_none()
     };

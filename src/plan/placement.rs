@@ -33,7 +33,7 @@ impl Places {
         let balancer =
             if survey.settings.several_balancers { self.among_several(survey, case, intent, &fronts)? } else { side };
         provenance::check_standard(survey.balancers[balancer].doc)?;
-        Ok(Target { intent, balancer, fronts, predecessors: BTreeSet::new(), gated: false })
+        Ok(Target { intent, balancer, fronts, predecessors: BTreeSet::new(), in_the_way: Vec::new(), gated: false })
     }
 
     pub fn take(&mut self, target: &Target) {
@@ -49,33 +49,39 @@ impl Places {
         let is_asked_for = |config: &BalancerConfig| {
             intent.balancers.is_empty() || intent.balancers.contains(&config.name.to_lowercase())
         };
-        let is_pinned = !service.selection.addresses.is_empty() || !service.selection.public_ip_names.is_empty();
-        if let Some(place) = fronts.iter().find_map(|front| front.place).filter(|_| is_pinned) {
-            return if is_asked_for(&configs[place.balancer / 2]) {
-                Ok(place.balancer)
-            } else {
-                Err(Halt::refused(format!(
-                    "its pinned address is on {}, which the annotation azure-load-balancer-configurations does not \
-                     name. Remove the annotation or the pin",
-                    survey.balancers[place.balancer].id.label()
-                )))
-            };
-        }
-
         let no_labels = Labels::new();
         let namespace = survey.cluster.namespaces.get(service.key.namespace());
         if namespace.is_none() && configs.iter().any(|config| config.namespace_selector.is_some()) {
             // Its Namespace is still on its way through another watch.
             return Err(Halt::Unknown(None));
         }
-        let admits = |selector: &Option<Selector>, labels| selector.as_ref().is_none_or(|it| it.matches(labels));
+        let admits = |config: &BalancerConfig| {
+            let matches = |selector: &Option<Selector>, labels| selector.as_ref().is_none_or(|it| it.matches(labels));
+            matches(&config.service_selector, &service.labels)
+                && matches(&config.namespace_selector, namespace.unwrap_or(&no_labels))
+        };
+        let is_pinned = !service.selection.addresses.is_empty() || !service.selection.public_ip_names.is_empty();
+        if let Some(place) = fronts.iter().find_map(|front| front.place).filter(|_| is_pinned) {
+            let (config, label) = (&configs[place.balancer / 2], survey.balancers[place.balancer].id.label());
+            return if !is_asked_for(config) {
+                Err(Halt::refused(format!(
+                    "its pinned address is on {label}, which the annotation azure-load-balancer-configurations does \
+                     not name. Remove the annotation or the pin"
+                )))
+            } else if !admits(config) {
+                Err(Halt::refused(format!(
+                    "its pinned address is on {label}, whose serviceLabelSelector or serviceNamespaceSelector does not \
+                     take it. Change its labels or its namespace's, or remove the pin"
+                )))
+            } else {
+                Ok(place.balancer)
+            };
+        }
+
         let mut eligible: Vec<usize> = (0..configs.len()).collect();
         eligible.retain(|number| {
             let config = &configs[*number];
-            is_asked_for(config)
-                && (config.allow_placement || current == Some(*number))
-                && admits(&config.service_selector, &service.labels)
-                && admits(&config.namespace_selector, namespace.unwrap_or(&no_labels))
+            is_asked_for(config) && (config.allow_placement || current == Some(*number)) && admits(config)
         });
         let selects = |number: &usize| {
             let config = &configs[*number];

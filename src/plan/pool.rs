@@ -8,10 +8,10 @@ use super::roster::{self, Reason, Standing};
 use super::survey::{Balancer, Survey};
 use super::{assignment, drain, pool_addresses, private_link};
 use crate::config::PoolKind;
-use crate::intent::Goal;
+use crate::intent::{Goal, Recorded};
 use crate::inventory::Lookup;
 use crate::model::resource::Pool;
-use crate::model::{Base, Family, Node, Problem, ResourceId, tag};
+use crate::model::{Family, Node, Problem, ResourceId, tag};
 
 pub const UPDATE_FAILED: &str = "UpdateLoadBalancerFailed";
 
@@ -145,9 +145,11 @@ fn collect<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Vec<PoolPlan<'a>> {
     users.into_iter().map(plan).collect()
 }
 
-/// Whether a pool that a Service is to use has the name `namespace-name`, which anybody could have chosen.
-pub fn is_named_after_a_service(survey: &Survey, name: &str) -> bool {
-    !survey.is_cluster_pool(name) && Base::leading(name).is_none()
+/// Anybody may have a pool named after a namespace and a Service, so the name alone proves nothing.
+pub fn was_made_for(case: &Case, balancer: &Balancer, pool: &Pool) -> bool {
+    let id = balancer.pool_id(&pool.name);
+    matches!(&case.service.record, Recorded::Present(record) if record.has(&id))
+        || is_being_filled(balancer, &pool.name)
 }
 
 /// Whether azlb made a pool under a name that others use too, and has yet to put it to use.

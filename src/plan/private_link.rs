@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::case::{Case, Halt, Holding, Stage};
+use super::case::{Case, Halt, Holding, Stage, Target};
 use super::departure::Departures;
 use super::survey::{Balancer, Survey};
 use super::write::{Action, Change, Impact, Verb, Write};
@@ -19,6 +19,26 @@ const MOST_PER_BALANCER: usize = 8;
 fn group_of(survey: &Survey, service: &Service) -> ResourceGroup {
     let default = &survey.settings.private_link_group;
     service.selection.private_link_group.as_ref().map_or_else(|| default.clone(), |name| default.sibling(name))
+}
+
+/// The link that a Service asks for, unless its frontend has one under another name.
+pub fn wanted_id(survey: &Survey, service: &Service, target: &Target) -> Option<ResourceId> {
+    let (wanted, front) = (target.intent.private_link.as_ref()?, target.front(Family::V4)?);
+    let name = wanted.name.clone().unwrap_or_else(|| survey.owner.private_link(&front.name));
+    Some(group_of(survey, service).resource(Kind::PrivateLink, &name))
+}
+
+/// A link stays in a Service's record for as long as it is on a frontend that is.
+fn note_absences(survey: &Survey, case: &mut Case) {
+    let is_held = |id: &ResourceId| case.record.has(id) && !case.left.contains(id);
+    let is_left = |id: &&ResourceId| match survey.azure.known::<PrivateLinkService>(id) {
+        Observed::Present(link) => !link.frontends.iter().any(is_held),
+        Observed::Absent => survey.azure.is_settled(id, case.service.base),
+        Observed::Unknown => survey.azure.may_not_read(id),
+    };
+    let unwanted = case.record.of_kind(Kind::PrivateLink).filter(|id| !case.wanted.has(id));
+    let left: Vec<ResourceId> = unwanted.filter(is_left).cloned().collect();
+    case.left.extend(left);
 }
 
 /// Where the identity may not list them, ARM still refuses to remove a frontend that has one.
@@ -50,8 +70,11 @@ pub fn remove(survey: &Survey, cases: &mut [Case], departures: &mut Departures, 
         for index in &departure.leavers {
             let (base, case) = (cases[*index].service.base, &mut cases[*index]);
             let is_being_made = survey.unconfirmed.of(&base).iter().any(|id| id.kind() == Kind::PrivateLink);
-            let listed =
-                list(survey, &survey.settings.private_link_group).and(list(survey, &group_of(survey, case.service)));
+            let mut recorded = case.record.of_kind(Kind::PrivateLink).filter(|id| !survey.azure.may_not_read(id));
+            let listed = (list(survey, &survey.settings.private_link_group)
+                .and(list(survey, &group_of(survey, case.service))))
+            .and(recorded.try_for_each(|id| survey.require::<PrivateLinkService>(id).map(drop)));
+            drop(recorded);
             departure.is_clear &= listed.is_ok() && !is_being_made;
             departure.is_unread |= listed == Err(Halt::Unknown(None));
             listed.unwrap_or_else(|halt| case.hold(halt));
@@ -98,6 +121,7 @@ fn deletion(survey: &Survey, balancer: &Balancer, link: &PrivateLinkService, lea
 }
 
 pub fn ensure<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>], writes: &mut Vec<Write>) {
+    cases.iter_mut().filter(|case| case.is_active()).for_each(|case| note_absences(survey, case));
     let mut claimed = BTreeSet::new();
     let mut order: Vec<usize> = (0..cases.len())
         .filter(|index| cases[*index].target().is_some_and(|it| it.intent.private_link.is_some()))
@@ -134,8 +158,7 @@ fn ensure_one<'a>(
         return Ok(None);
     };
     let (frontend_id, group) = (balancer.frontend_id(&frontend.name), group_of(survey, service));
-    let mut id = group
-        .resource(Kind::PrivateLink, &wanted.name.clone().unwrap_or_else(|| survey.owner.private_link(&frontend.name)));
+    let Some(mut id) = wanted_id(survey, service, target) else { return Ok(None) };
     let named = survey.require::<PrivateLinkService>(&id)?;
     let attached = |link: &&PrivateLinkService| link.frontends.contains(&frontend_id);
     if named.filter(attached).is_none() {

@@ -4,11 +4,14 @@
 use std::net::IpAddr;
 use std::time::Duration;
 
+use hashbrown::HashSet;
+
 use super::case::{Case, Halt};
 use super::survey::Survey;
+use crate::intent::Recorded;
 use crate::inventory::Observed;
-use crate::model::resource::{LoadBalancer, PublicIp, SecurityGroup};
-use crate::model::{Base, Collection, Family, Kind, Problem, ResourceId};
+use crate::model::resource::{LoadBalancer, Nic, PublicIp, SecurityGroup};
+use crate::model::{Base, Collection, Family, Kind, Node, Problem, ResourceId};
 
 const LONGEST_LIST_LAG: Duration = Duration::from_secs(20 * 60);
 const SETTINGS: &str =
@@ -150,6 +153,32 @@ fn has_published_address(survey: &Survey, case: &Case, balancer: &LoadBalancer) 
     frontends.any(|it| case.publishes(it.private_address) && it.subnet.as_ref().is_some_and(in_our_network))
 }
 
+/// Whether a public IP serves the machines of another cluster, which may have this one's name and Services. Where it
+/// serves this cluster's, or none, a setting is wrong instead.
+pub fn is_another_clusters(survey: &Survey, ip: &PublicIp) -> Result<bool, Halt> {
+    let user = survey.foreign_user(ip).map(ResourceId::root);
+    let Some(id) = user.filter(|id| id.kind() == Kind::LoadBalancer) else { return Ok(false) };
+    if survey.azure.may_not_read(&id) {
+        return Ok(true);
+    }
+    let pools = survey.require::<LoadBalancer>(&id)?.map_or(&[][..], |balancer| &balancer.pools);
+    let nodes = || survey.cluster.nodes.values();
+    // Clusters often use the same private addresses, so an address alone proves nothing.
+    let has_entry = |node: &Node| {
+        let mut entries = pools.iter().flat_map(|pool| node.addresses.iter().filter_map(|it| pool.addresses.get(it)));
+        entries.any(|entry| entry.name.eq_ignore_ascii_case(&node.name))
+    };
+    let vms: HashSet<&ResourceId> = nodes().filter_map(Node::vm).collect();
+    for machine in pools.iter().flat_map(|pool| &pool.machines) {
+        let is_readable_nic = machine.kind() == Kind::Nic && !survey.azure.may_not_read(machine);
+        let nic = if is_readable_nic { survey.require::<Nic>(machine)? } else { None };
+        if vms.contains(nic.and_then(|nic| nic.vm.as_ref()).unwrap_or(machine)) {
+            return Ok(false);
+        }
+    }
+    Ok(pools.iter().any(|pool| pool.size() > 0) && !nodes().any(has_entry))
+}
+
 /// Allows a new public IP only if the Service has none, asked for another, or has certainly lost its own.
 pub fn check_new_address(survey: &Survey, case: &mut Case, family: Family) -> Result<(), Halt> {
     // After a restore, only its name on an address of our own load balancer tells of a wrong cluster name.
@@ -197,20 +226,19 @@ pub fn check_release<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(),
     let service = case.service;
     let group = survey.public_ip_group(service);
     let collection = group.collection(Kind::PublicIp);
-    let is_denied = survey.azure.may_not_list(&collection);
-    // One that never got anywhere, because it names a group that azlb may not use, has left nothing there.
-    if is_denied && group != survey.settings.public_ip_group && service.published.is_empty() && case.holdings.is_empty()
-    {
-        return Ok(());
-    }
-    survey.require_list(&collection)?;
-    // A list may lag, so the names that its public IPs would have are read one by one.
-    let is_unfinished = service.published.is_empty() || service.condition.as_ref().is_some_and(|it| !it.ready);
-    let may_have_ipv6 = is_unfinished || service.published.iter().any(IpAddr::is_ipv6);
-    for id in survey.usual_public_ips(service).into_iter().take(1 + usize::from(may_have_ipv6)) {
-        if !survey.azure.cannot_exist(&id, service.base) {
-            survey.require::<PublicIp>(&id)?;
-            case.rely_on(survey, &id);
+    // In a group that azlb may not use, a Service has left only what its record lists, or nothing if it got nowhere.
+    let got_nowhere =
+        group != survey.settings.public_ip_group && service.published.is_empty() && case.holdings.is_empty();
+    if !(survey.azure.may_not_list(&collection) && (got_nowhere || matches!(service.record, Recorded::Present(_)))) {
+        survey.require_list(&collection)?;
+        // A list may lag, so the names that its public IPs would have are read one by one.
+        let is_unfinished = service.published.is_empty() || service.condition.as_ref().is_some_and(|it| !it.ready);
+        let may_have_ipv6 = is_unfinished || service.published.iter().any(IpAddr::is_ipv6);
+        for id in survey.usual_public_ips(service).into_iter().take(1 + usize::from(may_have_ipv6)) {
+            if !survey.azure.cannot_exist(&id, service.base) {
+                survey.require::<PublicIp>(&id)?;
+                case.rely_on(survey, &id);
+            }
         }
     }
     if is_unaccounted(survey, case) {

@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 
 use super::case::{Case, Course, Stage};
-use crate::intent::Goal;
-use crate::model::{Problem, ServiceKey};
+use crate::intent::{Goal, Recorded};
+use crate::model::{Problem, Record, ServiceKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -12,6 +12,8 @@ pub struct Verdict {
     pub progress: Progress,
     /// The addresses to publish, once they serve. `None` leaves the status alone.
     pub ingress: Option<Vec<IpAddr>>,
+    /// The record to store. `None` leaves the stored one alone.
+    pub record: Option<Record>,
     pub warnings: Vec<Problem>,
 }
 
@@ -31,7 +33,7 @@ pub enum Progress {
 impl Verdict {
     pub(super) fn of(mut case: Case) -> Self {
         let service = case.service;
-        let ingress = ingress(&case);
+        let (ingress, record, is_done) = (ingress(&case), record(&case), case.is_done());
         let mut warnings = std::mem::take(&mut case.warnings);
         if service.goal != Goal::Release {
             warnings.extend(service.warnings.iter().cloned());
@@ -49,13 +51,13 @@ impl Verdict {
             (None, Some((_, what)), _) => Progress::Pending(what),
             _ if case.in_doubt => Progress::Unknown,
             (None, None, Course::Serve(_)) if ingress.is_some() => Progress::Ready,
-            (None, None, Course::Release) => Progress::Released,
-            (None, None, Course::Serve(_) | Course::Keep) => Progress::Unknown,
+            (None, None, Course::Release) if is_done => Progress::Released,
+            (None, None, _) => Progress::Unknown,
         };
         warnings.extend(failures);
         warnings.sort();
         warnings.dedup();
-        Self { key: service.key.clone(), progress, ingress, warnings }
+        Self { key: service.key.clone(), progress, ingress, record, warnings }
     }
 }
 
@@ -72,4 +74,20 @@ fn ingress(case: &Case) -> Option<Vec<IpAddr>> {
     let is_same =
         addresses.iter().all(|it| published.contains(it)) && published.iter().all(|it| addresses.contains(it));
     Some(if is_same { published.clone() } else { addresses })
+}
+
+/// Entries are stored as they come. That one has gone can wait until the Service is at rest.
+fn record(case: &Case) -> Option<Record> {
+    let record = case.next_record();
+    let is_due = match &case.service.record {
+        _ if case.service.paused || !record.fits() => false,
+        _ if !case.service.has_finalizer && !case.wanted.is_empty() => true,
+        Recorded::Absent => !record.is_empty(),
+        Recorded::Present(stored) if case.target().is_some() && case.waits.is_empty() && !case.in_doubt => {
+            record != *stored
+        }
+        Recorded::Present(stored) => record.ids().any(|id| !stored.has(id)),
+        Recorded::Unreadable(_) => false,
+    };
+    is_due.then_some(record)
 }

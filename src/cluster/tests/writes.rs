@@ -19,7 +19,15 @@ fn cluster(rate: Option<Rate>) -> (Arc<KubeCluster>, Server) {
 
 pub fn empty_patch() -> ServicePatch {
     let key = ServiceKey::new("default", "web");
-    ServicePatch { key, uid: "u".to_owned(), resource_version: None, finalizer: None, ingress: None, condition: None }
+    ServicePatch {
+        key,
+        uid: "u".to_owned(),
+        resource_version: None,
+        finalizer: None,
+        ingress: None,
+        condition: None,
+        record: None,
+    }
 }
 
 fn start(cluster: &Arc<KubeCluster>, patch: ServicePatch) -> JoinHandle<Result<(), ClusterError>> {

@@ -100,10 +100,14 @@ struct Process<'a> {
 }
 
 impl Process<'_> {
+    fn lease(&self) -> LeaseName {
+        LeaseName { namespace: self.flags.election.namespace.clone(), name: self.flags.lease_name() }
+    }
+
     /// Works whenever this replica may.
     async fn take_turns(&self, election: &mut Option<Election>) -> Failure {
         let ElectionFlags { enabled, lease_duration, renew_deadline, retry_period, .. } = self.flags.election;
-        let lease = LeaseName { namespace: self.flags.election.namespace.clone(), name: self.flags.lease_name() };
+        let lease = self.lease();
         if !enabled || self.flags.dry_run {
             return self.pause.follow(&self.client, &lease, self.work()).await;
         }
@@ -153,7 +157,7 @@ impl Process<'_> {
         let controller = Controller {
             settings: config.settings,
             arm,
-            cluster: Arc::new(KubeCluster::new(self.client.clone(), rate)),
+            cluster: Arc::new(KubeCluster::new(self.client.clone(), rate).remembering(&self.lease())),
             telemetry: self.telemetry.clone(),
             resync: self.flags.resync_period,
             dry_run: self.flags.dry_run,

@@ -10,11 +10,6 @@ use crate::model::{Kind, Owner};
 use crate::simulator::json::{children, children_mut};
 use crate::simulator::{Fault, ScaleSet};
 
-fn add_public_ip(rig: &Rig, name: &str) -> String {
-    let body = json!({"sku": {"name": "Standard"}, "properties": {"publicIPAllocationMethod": "Static"}});
-    rig.azure.insert(&rig.id(Kind::PublicIp, name), body)["properties"]["ipAddress"].as_str().unwrap().to_owned()
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_deleted_load_balancer_comes_back_with_its_addresses() {
     for restarts in [false, true] {
@@ -114,7 +109,7 @@ async fn a_missing_replacement_keeps_the_old_address_until_it_is_made() {
     assert_eq!(rig.address(&key), old);
     rig.assert_served_by(&key, &["w1", "w2"]);
 
-    let new = add_public_ip(&rig, "later");
+    let new = rig.add_public_ip("later");
     rig.settle().await;
     assert_eq!(rig.address(&key).to_string(), new);
     rig.assert_served_by(&key, &["w1", "w2"]);

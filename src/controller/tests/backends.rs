@@ -112,7 +112,8 @@ async fn an_instance_that_cannot_be_written_holds_up_no_deletion() {
     rig.azure.deallocate(&rig.vm_of("main000001"));
     rig.azure.inject(Fault::refuse(409, "OperationNotAllowed").writes().path("virtualMachines/1").always());
     rig.remove(&key).await;
-    assert!(rig.azure.list(Kind::PublicIp).is_empty());
+    assert!(rig.azure.listeners().is_empty());
+    rig.assert_warns(&key, "last frontend");
     rig.azure.clear_faults();
     rig.start().await;
     rig.settle().await;

@@ -114,12 +114,14 @@ async fn a_removal_that_failed_just_before_a_crash_is_made_again() {
     let key = rig.serve("web", json!({})).await;
     rig.cluster.restore(&key);
     rig.settle().await;
-    rig.azure.inject(Fault::fail_operation("InternalServerError").kind(Kind::LoadBalancer).body("azlb-retired"));
+    let other = rig.serve("api", on_port(81)).await;
+    rig.azure.inject(Fault::fail_operation("InternalServerError").kind(Kind::LoadBalancer));
     rig.cluster.delete(&key);
-    rig.time_until(|rig| rig.azure.list(Kind::LoadBalancer)[0]["tags"]["azlb-retired"].is_string()).await;
+    rig.time_until(|rig| rig.azure.list(Kind::LoadBalancer)[0]["properties"]["provisioningState"] == "Failed").await;
     rig.start().await;
     rig.settle().await;
     assert!(rig.cluster.get(&key).is_none());
+    rig.remove(&other).await;
     rig.assert_nothing_left();
 }
 
@@ -134,6 +136,7 @@ async fn a_note_that_leads_nowhere_holds_nobody_up() {
     rig.azure.edit(&id, |it| it["tags"] = tags);
     rig.wait(70).await;
     assert!(rig.is_ready(&key));
+    rig.serve("api", on_port(81)).await;
     assert_eq!(rig.azure.get(&id).unwrap()["tags"], json!({lookalike: "x"}));
 }
 

@@ -3,9 +3,13 @@
 mod addresses;
 mod backends;
 mod crashes;
+mod last_frontend;
 mod limits;
+mod memory;
 mod mocked;
+mod neighbours;
 mod properties;
+mod record;
 mod reporting;
 mod requests;
 mod rig;

@@ -235,8 +235,11 @@ fn not_knowing_releases_no_finalizer_and_no_address() {
                 let plan = look(&rig, false, |kind, document| (kind != unread).then_some(document));
                 let releases =
                     plan.writes.iter().any(|write| write.attempt.deletes && write.attempt.id.kind() == Kind::PublicIp);
+                // Its record shows that an internal Service has no public IP.
+                let is_internal = |key| rig.cluster.ingress(key).iter().all(|it| it.to_string().starts_with("10."));
+                let mut released = plan.verdicts.iter().filter(|it| it.progress == Progress::Released);
                 assert!(
-                    !releases && plan.verdicts.iter().all(|it| it.progress != Progress::Released),
+                    !releases && released.all(|it| unread == Kind::PublicIp && is_internal(&it.key)),
                     "{:#?}",
                     decisions(&plan)
                 );

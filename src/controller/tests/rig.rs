@@ -34,6 +34,8 @@ pub fn annotated(pairs: &[(&str, &str)]) -> Value {
     json!({"metadata": {"annotations": pairs.iter().map(|(k, v)| (key(k), value(v))).collect::<Value>()}})
 }
 
+pub const PIN: &str = "azure-load-balancer-ipv4";
+pub const RETAIN: (&str, &str) = ("azlb/reclaim-policy", "Retain");
 pub const INTERNAL: (&str, &str) = ("azure-load-balancer-internal", "true");
 
 pub fn on_port(port: usize) -> Value {
@@ -93,6 +95,12 @@ impl Rig {
         let id = self.azure.add_scale_set(set);
         (0..instances).for_each(|_| self.cluster.apply_node(self.azure.add_instance(&id)));
         id
+    }
+
+    /// One that a user made. Returns its address.
+    pub fn add_public_ip(&self, name: &str) -> String {
+        let body = json!({"sku": {"name": "Standard"}, "properties": {"publicIPAllocationMethod": "Static"}});
+        self.azure.insert(&self.id(Kind::PublicIp, name), body)["properties"]["ipAddress"].as_str().unwrap().to_owned()
     }
 
     pub fn vm_of(&self, node: &str) -> ResourceId {

@@ -45,9 +45,7 @@ fn what_has_no_effect_is_never_silent() {
     ] {
         case(&[(key, value)]).warned(&[key, "no effect", why]);
     }
-    for (key, value) in
-        [("azure-pip-name", "mine"), ("azure-dns-label-name", "shop"), ("azlb/reclaim-policy", "Retain")]
-    {
+    for (key, value) in [("azure-pip-name", "mine"), ("azure-dns-label-name", "shop")] {
         case(&[INTERNAL, (key, value)]).warned(&[key, "no effect"]);
     }
 }

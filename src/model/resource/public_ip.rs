@@ -6,7 +6,7 @@ use azure_mgmt_network::package_2024_03::models::{IpTag, PublicIpAddressDnsSetti
 use serde::Deserialize;
 
 use super::{Meta, Sku, id_of, is_basic, or_default};
-use crate::model::{Document, Family, ResourceId};
+use crate::model::{Base, Document, Family, ResourceId, tag};
 
 #[derive(Debug)]
 pub struct PublicIp {
@@ -62,5 +62,12 @@ impl PublicIp {
             ip_tags,
             raw: document.clone(),
         })
+    }
+}
+
+impl PublicIp {
+    /// The Service whose finalizer waits for it, as format 1 noted that.
+    pub fn released_by(&self) -> Option<Base> {
+        Base::leading(self.meta.tags.get(tag::RELEASED_BY)?)
     }
 }

@@ -9,13 +9,22 @@ pub use self::halt::{Halt, SYNC_FAILED, write_failure};
 pub use self::target::{Front, Site, Target};
 use crate::intent::{Exposure, Goal, Service};
 use crate::model::resource::PublicIp;
-use crate::model::{Family, Problem, ResourceId};
+use crate::model::{Family, Problem, Record, ResourceId};
 use crate::plan::survey::{Place, Survey};
-use crate::plan::trail;
 
 pub struct Case<'a> {
     pub service: &'a Service,
     pub holdings: Vec<Holding<'a>>,
+    /// The public IPs of its record that exist.
+    pub public_ips: Vec<&'a PublicIp>,
+    /// All that it holds or is about to, whether that is stored yet or not.
+    pub record: Record,
+    /// The part of that which it asks for.
+    pub wanted: Record,
+    /// The entries that a read has shown it to be rid of.
+    pub left: Vec<ResourceId>,
+    /// The entries that stay for as long as their load balancer has no other frontend.
+    pub stranded: Vec<ResourceId>,
     pub course: Course<'a>,
     /// Its status names addresses that turned out to be somebody else's.
     pub disowns_status: bool,
@@ -60,6 +69,11 @@ impl<'a> Case<'a> {
         Self {
             service,
             holdings: Vec::new(),
+            public_ips: Vec::new(),
+            record: Record::default(),
+            wanted: Record::default(),
+            left: Vec::new(),
+            stranded: Vec::new(),
             course: Course::Keep,
             disowns_status: false,
             waits: Vec::new(),
@@ -70,41 +84,31 @@ impl<'a> Case<'a> {
         }
     }
 
-    /// Finds its frontends by name, by its rules, by the note that it left, and by the addresses that it names.
-    pub fn find_holdings(&mut self, survey: &Survey<'a>) -> Result<(), Halt> {
-        let service = self.service;
-        let (mut places, mut outcome) = (Vec::new(), Ok(()));
-        for (index, balancer) in survey.balancers.iter().enumerate() {
-            for id in trail::public_ips(survey, balancer, service.base) {
-                outcome = outcome.and(survey.require::<PublicIp>(&id).map(drop));
-            }
-            let used = balancer.rules_of(service.base).iter().map(|rule| rule.frontend.as_str());
-            let noted = balancer.note_of(service.base).iter().copied();
-            let by_key = used.chain(noted).filter_map(|key| balancer.frontend(key));
-            let frontends = by_key.chain(balancer.frontends_of(service.base).iter().copied());
-            places.extend(frontends.map(|frontend| (Place { balancer: index, frontend }, true)));
+    /// Adds what it is about to make or use to its record.
+    pub fn want(&mut self, wanted: Record) -> Result<(), Halt> {
+        let mut record = self.record.clone();
+        wanted.0.iter().for_each(|(id, role)| record.add(id.clone(), *role));
+        if !record.fits() {
+            return Err(Halt::refused("its record is full of what it could not remove. Mend what its Warnings name"));
         }
-        let at = |address: &IpAddr| survey.frontend_by_address.get(address).copied();
-        places.extend(self.own_published().filter_map(|address| at(&address)).map(|place| (place, true)));
-        let named = survey.named_public_ips(service).filter_map(|id| survey.frontend_by_public_ip.get(&id).copied());
-        places.extend(service.selection.addresses.values().filter_map(at).chain(named).map(|place| (place, false)));
+        (self.record, self.wanted) = (record, wanted);
+        Ok(())
+    }
 
-        for (place, firm) in places {
-            if self.holdings.iter().any(|holding| holding.place == place) {
-                continue;
-            }
-            let public_ip = place.frontend.public_ip.as_ref().and_then(|id| {
-                let ip = survey.azure.known::<PublicIp>(id).present();
-                if ip.is_none() {
-                    outcome = Err(Halt::unread(survey.azure, id));
-                }
-                ip
-            });
-            let address = public_ip.map_or(place.frontend.private_address, |ip| ip.address);
-            let family = public_ip.map_or(place.frontend.private_family, |ip| ip.family);
-            self.holdings.push(Holding { place, public_ip, address, family, firm });
-        }
-        outcome
+    /// Its record without what it has left.
+    pub fn next_record(&self) -> Record {
+        let mut record = self.record.clone();
+        self.left.iter().for_each(|id| _ = record.0.remove(id));
+        record
+    }
+
+    /// Whether it is released, and nothing remains of it that could be removed.
+    pub fn is_done(&self) -> bool {
+        self.is_released()
+            && !self.in_doubt
+            && self.waits.is_empty()
+            && self.failures.is_empty()
+            && self.record.ids().all(|id| self.left.contains(id) || self.stranded.contains(id))
     }
 
     /// The addresses in its status that a frontend should have: the first of each family.

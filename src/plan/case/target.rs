@@ -15,6 +15,8 @@ pub struct Target<'a> {
     pub fronts: Vec<Front<'a>>,
     /// Vanished Services, presumably itself before a restore, whose rules its own replace.
     pub predecessors: BTreeSet<Base>,
+    /// Other Services' rules that have its ports now, and are to give them up in the same write.
+    pub in_the_way: Vec<&'a BalancingRule>,
     /// Its rules must not change yet.
     pub gated: bool,
 }

@@ -12,13 +12,13 @@ use self::wanted::Wanted;
 use crate::intent::{Exposure, Goal, PublicOptions, Service};
 use crate::inventory::Observed;
 use crate::model::resource::{PublicIp, State};
-use crate::model::{Family, ResourceId, Tags, tag};
+use crate::model::{Family, Kind, ResourceId, Tags, tag};
 use crate::plan::case::{Case, Course, Halt, Site, Stage};
 use crate::plan::departure::Departures;
 use crate::plan::security::Clearance;
 use crate::plan::survey::{Balancer, Survey};
 use crate::plan::write::{Action, Change, Verb, Write};
-use crate::plan::{rule, tags};
+use crate::plan::{format_1, rule, tags};
 
 /// The Services that have to do with one public IP, as indexes of cases.
 #[derive(Default)]
@@ -53,10 +53,29 @@ pub fn plan<'a>(
             Some(ip) => job.update(ip),
         };
         job.tell_users(write.is_some());
+        if !doomed.contains(&id) {
+            job.dismiss_leavers(clearance);
+        }
         writes.extend(write.filter(|_| !survey.azure.is_resting(&id)));
     }
+    cases.iter_mut().filter(|case| case.is_active()).for_each(|case| note_absences(survey, case));
     unblock_balancers(survey, writes);
     doomed
+}
+
+/// Goes through the public IPs that a Service has in its record, no longer wants, and that were not found.
+fn note_absences(survey: &Survey, case: &mut Case) {
+    let is_found = |id: &ResourceId| case.wanted.has(id) || case.public_ips.iter().any(|ip| ip.meta.id == *id);
+    let missing: Vec<ResourceId> = case.record.of_kind(Kind::PublicIp).filter(|id| !is_found(id)).cloned().collect();
+    for id in missing {
+        if survey.azure.cannot_exist(&id, case.service.base) || survey.azure.is_settled(&id, case.service.base) {
+            case.left.push(id);
+        } else if case.is_released() {
+            case.rely_on(survey, &id);
+        } else if let Halt::Unknown(problem) = Halt::unread(survey.azure, &id) {
+            case.warnings.extend(problem);
+        }
+    }
 }
 
 /// One public IP in the state `Failed` blocks every write to its load balancer. Where its own Service is set aside or
@@ -92,7 +111,7 @@ fn interests<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> IndexMap<ResourceId
         }
         let listing = survey.public_ips_listing(service).iter().copied();
         let mut held: Vec<&PublicIp> = case.holdings.iter().filter_map(|holding| holding.public_ip).collect();
-        held.extend(survey.public_ips_of(service.base));
+        held.extend(&case.public_ips);
         held.extend(
             listing.filter(|ip| case.publishes(ip.address) && !case.disowns_status || survey.is_pinned_to(service, ip)),
         );
@@ -157,6 +176,22 @@ impl<'a> Job<'_, 'a> {
         }
     }
 
+    /// A public IP that stays is no longer a leaver's once its tags and security rules are done with that.
+    fn dismiss_leavers(&mut self, clearance: &Clearance) {
+        let (survey, id, address) = (self.survey, self.id, self.interest.ip.and_then(|ip| ip.address));
+        for index in &self.interest.leavers {
+            let case = &mut self.cases[*index];
+            let is_awaited = case.waits.iter().any(|(_, what)| *what == id.label());
+            let is_off = survey.frontend_by_public_ip.get(id).is_none_or(|place| {
+                let rules = survey.balancers[place.balancer].rules_on(place.frontend);
+                rules.iter().all(|rule| rule.base != Some(case.service.base))
+            });
+            if is_off && !is_awaited && clearance.is_clear(survey, case, address) {
+                case.left.push(id.clone());
+            }
+        }
+    }
+
     fn create(&mut self) -> Option<Write> {
         let (survey, (first, family)) = (self.survey, *self.interest.users.first()?);
         let zones = tags::zones(survey).map_err(|halt| self.cases[first].hold(halt)).ok()?;
@@ -187,7 +222,7 @@ impl<'a> Job<'_, 'a> {
         if involved.is_empty() && !(only_invalid && is_ours && survey.owner.is_cluster_of(&ip.meta.tags)) {
             return None;
         }
-        let wanted = self.wanted(Some(ip), is_ours);
+        let mut wanted = self.wanted(Some(ip), is_ours);
         let mut changes = Vec::new();
         if wanted.tags != ip.meta.tags {
             changes.push(Change::new(Verb::Update, tags::describe_change(&ip.meta.tags, &wanted.tags), "they differ"));
@@ -212,6 +247,7 @@ impl<'a> Job<'_, 'a> {
         if changes.is_empty() {
             return None;
         }
+        format_1::drop_released_by(survey, ip, &mut wanted.tags);
         let concerned = self.concerned(ip, &wanted, involved);
         for index in &concerned {
             let is_recording = self.service(*index).retain

@@ -1,7 +1,5 @@
 //! When a public IP is deleted.
 
-use serde_json::json;
-
 use super::Job;
 use crate::intent::{Goal, Service};
 use crate::model::resource::PublicIp;
@@ -9,9 +7,9 @@ use crate::model::{Kind, tag};
 use crate::plan::case::{Case, Stage};
 use crate::plan::departure::Departures;
 use crate::plan::security::Clearance;
-use crate::plan::survey::{Balancer, released_by};
+use crate::plan::survey::Balancer;
 use crate::plan::write::{Action, Change, Impact, Verb, Write};
-use crate::plan::{address, provenance, tags};
+use crate::plan::{address, provenance};
 
 impl<'a> Job<'_, 'a> {
     pub(super) fn is_doomed(&self, ip: &PublicIp, departures: &Departures) -> bool {
@@ -35,6 +33,10 @@ impl<'a> Job<'_, 'a> {
 
     pub(super) fn delete(&mut self, ip: &'a PublicIp, clearance: &Clearance) -> Option<Write> {
         let (survey, leavers) = (self.survey, &self.interest.leavers);
+        // Its frontend goes first.
+        if survey.frontend_by_public_ip.contains_key(self.id) {
+            return None;
+        }
         for index in leavers {
             let case = &mut self.cases[*index];
             case.await_write(survey, Stage::Finishing, self.id);
@@ -47,9 +49,6 @@ impl<'a> Job<'_, 'a> {
         if survey.foreign_user(ip).is_some() {
             survey.azure.known::<PublicIp>(self.id);
             return None;
-        }
-        if survey.frontend_by_public_ip.contains_key(self.id) {
-            return self.mark(ip, &leavers);
         }
         let is_done = |case: &&Case| {
             let replacement_serves =
@@ -66,25 +65,6 @@ impl<'a> Job<'_, 'a> {
         let what = ip.address.map_or_else(|| Kind::PublicIp.noun().to_owned(), |address| format!("address {address}"));
         let change = Change::new(Verb::Remove, what, first.reason_to_leave()).of(first).with(Impact::ReleasesAddress);
         Some(Write::new(self.id, Action::Delete, Some(&ip.meta), vec![change]).caused_by(leavers))
-    }
-
-    /// Once the frontend is gone, nothing else would tell a successor whose finalizer waits for the public IP.
-    fn mark(&self, ip: &PublicIp, leavers: &[&Case]) -> Option<Write> {
-        let survey = self.survey;
-        let holds_it =
-            |case: &&&Case| case.holdings.iter().any(|it| it.place.frontend.public_ip.as_ref() == Some(self.id));
-        let is_its = |case: &&Case| {
-            survey.creator(ip).is_some_and(|it| it.base == case.service.base)
-                || released_by(ip) == Some(case.service.base)
-        };
-        let mut holders = leavers.iter().filter(holds_it);
-        let first = *holders.clone().next().filter(|_| !holders.any(is_its))?;
-        let ip = survey.azure.fresh::<PublicIp>(self.id).present()?;
-        let mut tags = ip.meta.tags.clone();
-        tags.set(tag::RELEASED_BY, first.service.base.as_str());
-        let change = Change::new(Verb::Update, tags::describe_change(&ip.meta.tags, &tags), first.reason_to_leave());
-        let body = ip.raw.edited(|body| body["tags"] = json!(tags));
-        Some(Write::new(self.id, Action::Put(body), Some(&ip.meta), vec![change.of(first)]).caused_by([first]))
     }
 }
 

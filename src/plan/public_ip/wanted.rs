@@ -7,7 +7,6 @@ use crate::intent::{Exposure, Service};
 use crate::model::resource::PublicIp;
 use crate::model::{Document, Tags, tag};
 use crate::plan::case::Halt;
-use crate::plan::survey::released_by;
 use crate::plan::{address, rule, tags};
 
 /// The parts of a public IP that azlb sets.
@@ -111,28 +110,8 @@ impl Job<'_, '_> {
                 tags.remove(owner.key_in(tags, owner.service_tag()));
             }
         }
-        // A Service that only names the address inherits it, and has to release it even if it names another later.
-        let is_mere_heir = |index: &&usize| was_listed(index) && self.cases[**index].holdings.iter().all(|it| !it.firm);
-        if let Some(heir) =
-            interest.keepers.iter().find(is_mere_heir).filter(|_| users.is_empty() && !interest.leavers.is_empty())
-        {
-            tags.set(tag::RELEASED_BY, self.service(*heir).base.as_str());
-        }
-        if !users.is_empty() {
-            let stays = |base| users.iter().chain(&interest.keepers).any(|index| self.service(*index).base == base);
-            if !ip.and_then(released_by).is_some_and(stays) {
-                tags.remove(tag::RELEASED_BY);
-            }
-            // Whoever lifts the retention has chosen this address, even if another is tagged for it later.
-            if old.get(tag::RETAINED_FOR).is_some()
-                && retained.is_empty()
-                && ip.is_some_and(|ip| self.survey.creator(ip).is_none())
-            {
-                tags.set(tag::RELEASED_BY, self.service(users[0]).base.as_str());
-            }
-            if !owner.is_cluster_of(tags) {
-                tags.set(owner.cluster_tag(), owner.cluster());
-            }
+        if !users.is_empty() && !owner.is_cluster_of(tags) {
+            tags.set(owner.cluster_tag(), owner.cluster());
         }
     }
 
@@ -154,11 +133,7 @@ impl Job<'_, '_> {
             let (case, service) = (&self.cases[*index], self.service(*index));
             let Some(label) = asked_label(service) else { continue };
             let has_it = wanted.dns_label.as_deref().unwrap_or_default().eq_ignore_ascii_case(label);
-            let mut others = case
-                .holdings
-                .iter()
-                .filter_map(|it| it.public_ip)
-                .chain(survey.public_ips_of(service.base).iter().copied());
+            let mut others = case.holdings.iter().filter_map(|it| it.public_ip).chain(case.public_ips.iter().copied());
             let is_on_its_old_address = others.any(|old| {
                 old.meta.id != *self.id
                     && old.family == *family

@@ -73,7 +73,7 @@ impl Claims {
             let adopted =
                 target.iter().flat_map(|it| it.fronts.iter().filter(|front| front.frontend_on(it.balancer).is_some()));
             addresses.extend(adopted.filter_map(Front::address));
-            addresses.extend(survey.public_ips_of(service.base).iter().filter_map(|ip| ip.address));
+            addresses.extend(case.public_ips.iter().filter_map(|ip| ip.address).filter(|it| !is_anothers(it)));
             addresses.extend(service.selection.additional.iter().filter(|_| target.is_some() || service.has_finalizer));
             let is_additional = |it: &IpAddr| {
                 service.selection.additional.contains(it)

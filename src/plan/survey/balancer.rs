@@ -78,12 +78,12 @@ impl<'a> Balancer<'a> {
     }
 
     /// The Services that have an `azlb-leaving-` tag.
-    pub fn noted(&self) -> BTreeSet<Base> {
+    pub fn leavers(&self) -> BTreeSet<Base> {
         self.doc.into_iter().flat_map(|doc| notes(&doc.meta.tags)).map(|(base, _)| base).collect()
     }
 
     /// The entries of a Service's `azlb-leaving-` tag.
-    pub fn note_of(&self, base: Base) -> &[&'a str] {
+    pub fn leaving(&self, base: Base) -> &[&'a str] {
         self.notes.of(&base)
     }
 

@@ -17,7 +17,7 @@ use crate::config::Settings;
 use crate::intent::{Goal, Service};
 use crate::inventory::{ClusterState, Observed, Reader};
 use crate::model::resource::{Frontend, PublicIp, SecurityGroup, View};
-use crate::model::{Base, Collection, ErrorClass, Family, Kind, Owner, ResourceGroup, ResourceId, tag};
+use crate::model::{Base, Collection, ErrorClass, Family, Kind, Owner, ResourceGroup, ResourceId, ServiceKey, tag};
 
 pub struct Survey<'a> {
     pub settings: &'a Settings,
@@ -43,6 +43,8 @@ pub struct Survey<'a> {
     public_ips_by_base: Groups<Base, &'a PublicIp>,
     /// Those whose tags list `namespace/name`.
     public_ips_by_service: Groups<&'a str, &'a PublicIp>,
+    /// The bases that Services had before a restore, by load balancer and name.
+    earlier_bases: Groups<(usize, &'a str), Base>,
     /// A vanished Service's public IP that no list has shown. It may be owed to a Service that was restored.
     pub unread_orphan: Option<Halt>,
     /// Writes whose result has not been seen.
@@ -105,11 +107,13 @@ impl<'a> Survey<'a> {
             public_ips,
             public_ips_by_base: Groups::default(),
             public_ips_by_service: Groups::default(),
+            earlier_bases: Groups::default(),
             unread_orphan: None,
             unconfirmed: azure.unconfirmed().map(|(id, base)| (base, id)).collect(),
         };
         survey.index_frontends();
         survey.index_public_ips();
+        survey.index_names();
         Ok(survey)
     }
 
@@ -133,7 +137,7 @@ impl<'a> Survey<'a> {
     fn index_public_ips(&mut self) {
         let bases = self.public_ips.iter().flat_map(|ip| {
             let creator = self.creator(ip).map(|it| it.base);
-            let releaser = released_by(ip).filter(|base| Some(*base) != creator);
+            let releaser = ip.released_by().filter(|base| Some(*base) != creator);
             creator.into_iter().chain(releaser).map(move |base| (base, *ip))
         });
         self.public_ips_by_base = bases.collect();
@@ -143,6 +147,47 @@ impl<'a> Survey<'a> {
             keys.into_iter().map(move |key| (key, *ip))
         });
         self.public_ips_by_service = services.collect();
+    }
+
+    fn index_names(&mut self) {
+        let Some(memory) = &self.cluster.memory else { return };
+        let each = self
+            .balancers
+            .iter()
+            .enumerate()
+            .filter_map(|(index, it)| Some((index, memory.services.names.get(&it.id)?)));
+        let all = each.flat_map(|(index, names)| names.iter().map(move |(base, key)| ((index, key.as_str()), *base)));
+        self.earlier_bases = all.filter(|(_, base)| !self.live.contains_key(base)).collect();
+    }
+
+    /// The bases under which earlier Services of this name left frontends or rules on a load balancer.
+    pub fn earlier_bases(&self, balancer: usize, service: &'a Service) -> &[Base] {
+        self.earlier_bases.of(&(balancer, service.key.as_str()))
+    }
+
+    /// What waits for a Service of this name.
+    pub fn retained_for(&self, service: &Service) -> impl Iterator<Item = &'a ResourceId> + use<'a> {
+        self.cluster.memory.as_ref().and_then(|memory| memory.services.retained.get(&service.key)).into_iter().flatten()
+    }
+
+    /// The names for which each private frontend is retained.
+    pub fn retained_frontends(&self) -> impl Iterator<Item = (Place<'a>, &'a ServiceKey)> {
+        let retained = self.cluster.memory.iter().flat_map(|memory| &memory.services.retained);
+        retained.flat_map(move |(key, ids)| ids.iter().filter_map(move |id| Some((self.place_of(id)?, key))))
+    }
+
+    /// The load balancer that a frontend or pool is on, if the settings name it.
+    pub fn balancer_of(&self, part: &ResourceId) -> Option<&Balancer<'a>> {
+        self.balancers.iter().find(|balancer| part.is_inside(&balancer.id))
+    }
+
+    pub fn place_of(&self, frontend: &ResourceId) -> Option<Place<'a>> {
+        let balancer = self.balancers.iter().position(|balancer| frontend.is_inside(&balancer.id))?;
+        Some(Place { balancer, frontend: self.balancers[balancer].frontend(frontend.name())? })
+    }
+
+    pub fn frontend_id(&self, place: Place) -> ResourceId {
+        self.balancers[place.balancer].frontend_id(&place.frontend.name)
     }
 
     /// Reads a resource for the planner, or says why it cannot go on.
@@ -273,8 +318,4 @@ fn address_of(azure: &Reader, frontend: &Frontend) -> Option<IpAddr> {
         Some(id) => azure.glimpse::<PublicIp>(id).present()?.address,
         None => frontend.private_address,
     }
-}
-
-pub fn released_by(ip: &PublicIp) -> Option<Base> {
-    Base::leading(ip.meta.tags.get(tag::RELEASED_BY)?)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::FakeCluster;
 use crate::cluster::{Change, Delta, ServiceEvent, ServicePatch};
-use crate::model::{Namespace, Node, ServiceKey};
+use crate::model::{Memory, Namespace, Node, ServiceKey};
 use crate::simulator::json::merge;
 
 impl FakeCluster {
@@ -84,6 +84,16 @@ impl FakeCluster {
         let mut objects = self.lock();
         objects.namespaces.insert(namespace.name.clone(), namespace.clone());
         objects.watches.send(&Change::Namespaces(Delta::Applied(namespace)));
+    }
+
+    /// The stored memory.
+    pub fn memory(&self) -> Memory {
+        Memory::read(self.lock().memory.as_ref().expect("the memory is not forbidden")).expect("it was written whole")
+    }
+
+    /// Takes the right to the ConfigMap away.
+    pub fn forbid_memory(&self) {
+        self.lock().memory = Err("configmaps is forbidden".to_owned());
     }
 
     /// Every Event as it was recorded, without aggregation.

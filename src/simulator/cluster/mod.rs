@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use futures::stream::BoxStream;
+use futures::stream::{self, BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::Service;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
@@ -20,8 +20,8 @@ use tokio::time::Instant;
 pub use service::service;
 
 use self::watch::Watches;
-use crate::cluster::{Change, Cluster, ClusterError, Delta, Extras, ServiceEvent, ServicePatch};
-use crate::model::{EndpointSlice, Namespace, Node, ServiceKey};
+use crate::cluster::{Change, Cluster, ClusterError, Delta, Extras, MemoryError, ServiceEvent, ServicePatch};
+use crate::model::{EndpointSlice, Memory, Namespace, Node, ServiceKey};
 
 /// The start of 2025, where the cluster's clock begins.
 const EPOCH: i64 = 1_735_689_600;
@@ -39,6 +39,8 @@ struct Objects {
     nodes: BTreeMap<String, Node>,
     slices: BTreeMap<(String, String), EndpointSlice>,
     namespaces: BTreeMap<String, Namespace>,
+    /// The ConfigMap's text, or why it may not be used.
+    memory: Result<String, String>,
     watches: Watches,
     events: Vec<ServiceEvent>,
     patches: Vec<ServicePatch>,
@@ -59,6 +61,7 @@ impl FakeCluster {
             nodes: BTreeMap::new(),
             slices: BTreeMap::new(),
             namespaces: BTreeMap::new(),
+            memory: Ok(Memory::default().text()),
             watches: Watches::default(),
             events: Vec::new(),
             patches: Vec::new(),
@@ -118,7 +121,8 @@ impl Cluster for FakeCluster {
     fn watch(&self, extras: Extras) -> BoxStream<'static, Change> {
         let mut objects = self.lock();
         let lists = objects.lists();
-        objects.watches.open(extras, &lists)
+        let memory = Change::Memory(objects.memory.clone().and_then(|text| Memory::read(&text)));
+        stream::iter([memory]).chain(objects.watches.open(extras, &lists)).boxed()
     }
 
     async fn patch_service(&self, patch: &ServicePatch) -> Result<(), ClusterError> {
@@ -130,6 +134,11 @@ impl Cluster for FakeCluster {
             tokio::time::sleep(time).await;
         }
         outcome
+    }
+
+    async fn save_memory(&self, memory: &Memory) -> Result<(), MemoryError> {
+        *self.lock().memory.as_mut().map_err(|why| MemoryError::Unusable(why.clone()))? = memory.text();
+        Ok(())
     }
 
     fn record(&self, event: ServiceEvent) {

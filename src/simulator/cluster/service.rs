@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use k8s_openapi::api::core::v1::{LoadBalancerIngress, Service, ServicePort, ServiceSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition as StatusCondition, Time};
 
-use crate::cluster::{ClusterError, ConditionEdit, FinalizerEdit, ServicePatch};
+use crate::cluster::{ClusterError, ConditionEdit, FinalizerEdit, RecordEdit, ServicePatch};
 use crate::model::Condition;
 
 /// A `LoadBalancer` Service for TCP port 80, with a JSON merge patch applied. `name` may be `namespace/name`.
@@ -101,6 +101,18 @@ pub fn apply(service: &mut Service, patch: &ServicePatch, now: Time) -> Result<(
             ..Default::default()
         };
         status.load_balancer.get_or_insert_default().ingress = Some(addresses.iter().map(entry).collect());
+    }
+    if let Some(RecordEdit { condition, text }) = &patch.record {
+        let conditions = status.conditions.get_or_insert_default();
+        conditions.retain(|it| it.type_ != *condition);
+        conditions.extend(text.clone().map(|message| StatusCondition {
+            type_: condition.clone(),
+            status: "True".to_owned(),
+            reason: "Stored".to_owned(),
+            message,
+            last_transition_time: now.clone(),
+            observed_generation: None,
+        }));
     }
     let Some(edit) = &patch.condition else { return Ok(()) };
     let conditions = status.conditions.get_or_insert_default();

@@ -50,7 +50,7 @@ impl Watcher {
     /// False once nobody listens.
     fn send(&self, change: &Change, delay: Duration) -> bool {
         let wanted = match change {
-            Change::Services(_) | Change::Nodes(_) => true,
+            Change::Memory(_) | Change::Services(_) | Change::Nodes(_) => true,
             Change::EndpointSlices(_) => self.extras.endpoint_slices,
             Change::Namespaces(_) => self.extras.namespaces,
         };

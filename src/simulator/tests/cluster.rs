@@ -7,6 +7,7 @@ use crate::model::ServiceKey;
 fn patch(cluster: &FakeCluster, key: &ServiceKey, finalizer: FinalizerEdit) -> ServicePatch {
     let metadata = cluster.get(key).unwrap().metadata;
     ServicePatch {
+        record: None,
         key: key.clone(),
         uid: metadata.uid.unwrap(),
         resource_version: metadata.resource_version,
@@ -61,6 +62,7 @@ async fn defaults_come_and_go_with_the_type() {
 async fn a_watch_lists_first_and_again_after_a_disconnection() {
     let cluster = FakeCluster::new(1);
     let mut changes = cluster.watch(Extras::default());
+    assert!(matches!(changes.next().await, Some(Change::Memory(Ok(_)))));
     assert!(matches!(changes.next().await, Some(Change::Services(Delta::Listed(all))) if all.is_empty()));
     assert!(matches!(changes.next().await, Some(Change::Nodes(Delta::Listed(_)))));
     cluster.disconnect();

@@ -83,6 +83,13 @@ rules:
     resources: [leases]
     resourceNames: [{{ .name }}]
     verbs: [get, update]
+  {{- if eq .name $name }}
+  # What belongs to no live Service. It is created by a patch, so the name limits that too.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [{{ .name }}-memory]
+    verbs: [get, create, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -135,7 +135,10 @@ impl World {
                 // Rules come first, so a rule that uses this part has an excuse.
                 let used = !children(part, "loadBalancingRules").is_empty();
                 let shared = cluster_pools.iter().any(|pool| pool == name);
-                if !(self.allowances.excuses(name) || used || shared) {
+                let retained = self.cluster.memory().services.retained.into_iter();
+                let mut retained = retained.filter(|(key, _)| self.allowances.ever_retained.contains(key));
+                let is_retained = retained.any(|(_, ids)| ids.iter().any(|id| id.as_str() == part["id"]));
+                if !(self.allowances.excuses(name) || used || shared || is_retained) {
                     return Err(format!("{name} among the {collection} of {}", balancer["name"]));
                 }
             }

@@ -25,6 +25,11 @@ pub fn check(store: &Store, id: &ResourceId, old: &Value, new: &Value) -> Result
         "{id} has more than 1500 rules."
     );
     require!(count("outboundRules") <= 600, "OutboundRuleCountLimitReached", "{id} has more than 600 outbound rules.");
+    require!(
+        count(FRONTENDS) > 0 || children(old, FRONTENDS).is_empty(),
+        "DeletingAllIpConfigsInLoadbalancerNotSupported",
+        "Only the deletion of {id} removes its last frontend."
+    );
     check_frontends(store, id, old, new)?;
     check_references(new)?;
     check_rules(new)?;

@@ -102,6 +102,8 @@ fn forget_computed(resource: &mut Value, properties: &[&str]) {
 pub fn check(store: &Store, id: &ResourceId, document: &Value) -> Result<(), Refusal> {
     let old = store.document(id).unwrap_or(&Value::Null);
     check_name(id.as_str(), id.name())?;
+    let fits = id.kind() != Kind::PrivateLink || (2..=64).contains(&id.name().len());
+    require!(fits, "InvalidResourceName", "The name of {id} needs 2 to 64 characters.");
     check_tags(id, &document["tags"])?;
     for collection in collections(id.kind()) {
         let mut names = BTreeSet::new();

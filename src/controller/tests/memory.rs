@@ -1,0 +1,107 @@
+//! What belongs to no live Service outlasts a restart.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::rig::{INTERNAL, PIN, RETAIN, Rig, annotated, on_port};
+use crate::model::Kind;
+
+const NO_FLOATING_IP: (&str, &str) = ("azure-disable-load-balancer-floating-ip", "true");
+
+#[tokio::test(start_paused = true)]
+async fn a_retained_address_comes_back_though_no_list_shows_it() {
+    let mut rig = Rig::new();
+    rig.azure.configure(|it| it.list_lag = Duration::from_secs(1200));
+    let key = rig.serve("web", annotated(&[RETAIN])).await;
+    let address = rig.address(&key);
+    rig.remove(&key).await;
+    rig.start().await;
+    rig.serve("web", json!({})).await;
+    assert_eq!(rig.address(&key), address);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_private_address_is_retained_until_the_policy_is_lifted() {
+    let mut rig = Rig::new();
+    let key = rig.serve("db", annotated(&[INTERNAL, RETAIN])).await;
+    let address = rig.address(&key);
+    rig.remove(&key).await;
+    assert!(rig.azure.listeners().is_empty());
+    rig.start().await;
+    let other = rig.serve("other", annotated(&[INTERNAL])).await;
+    assert_ne!(rig.address(&other), address);
+    rig.remove(&other).await;
+    rig.serve("db", annotated(&[INTERNAL])).await;
+    assert_eq!(rig.address(&key), address);
+    rig.remove(&key).await;
+    rig.assert_nothing_left();
+    assert_eq!(rig.cluster.memory().services, Default::default());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_internal_service_gets_its_address_and_closes_its_old_port() {
+    for annotations in [&[INTERNAL][..], &[INTERNAL, NO_FLOATING_IP], &[INTERNAL, (PIN, "10.0.9.9")]] {
+        let mut rig = Rig::new();
+        let key = rig.serve("db", annotated(annotations)).await;
+        let address = rig.address(&key);
+        for port in [443, 444] {
+            rig.stop().await;
+            rig.cluster.restore(&key);
+            rig.cluster.merge(&key, on_port(port));
+            rig.settle().await;
+            let listeners: Vec<_> = rig.azure.listeners().iter().map(|it| (it.address, usize::from(it.port))).collect();
+            assert_eq!(listeners, [(address, port)]);
+        }
+        rig.remove(&key).await;
+        rig.assert_nothing_left();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_sharer_that_is_not_restored_yet_keeps_serving() {
+    let mut rig = Rig::new();
+    let pinned = annotated(&[INTERNAL, (PIN, "10.0.9.9")]);
+    let web = rig.serve("web", pinned.clone()).await;
+    let api = rig.create("api", on_port(81));
+    rig.cluster.merge(&api, pinned);
+    rig.settle().await;
+    rig.stop().await;
+    rig.cluster.force_delete(&web);
+    rig.cluster.restore(&api);
+    rig.settle().await;
+    assert!(rig.is_ready(&api));
+    assert_eq!(Vec::from_iter(rig.azure.listeners().iter().map(|it| it.port)), [80, 81]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_was_deleted_during_downtime_leaves_pools_and_rules() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", annotated(&[NO_FLOATING_IP])).await;
+    let address = format!("\"{}\"", rig.cluster.nodes()[0].addresses[0]);
+    let is_allowed = |rig: &Rig| rig.azure.list(Kind::SecurityGroup)[0].to_string().contains(&address);
+    assert!(is_allowed(&rig));
+    rig.stop().await;
+    rig.cluster.delete_node("w1");
+    rig.settle().await;
+    rig.assert_served_by(&key, &["w2"]);
+    assert!(!is_allowed(&rig));
+    assert_eq!(
+        rig.azure.list(Kind::Nic).iter().filter(|it| it.to_string().contains("backendAddressPools/")).count(),
+        1
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_the_config_map_services_come_and_go_as_ever() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", annotated(&[RETAIN])).await;
+    let address = rig.address(&key);
+    rig.cluster.forbid_memory();
+    for _ in 0..2 {
+        rig.remove(&key).await;
+        rig.start().await;
+        rig.serve("web", annotated(&[RETAIN])).await;
+        assert_eq!(rig.address(&key), address);
+    }
+}

@@ -1,0 +1,90 @@
+//! What a Service holds is stored before it is made, and leads a successor to it.
+
+use std::time::Duration;
+
+use http::Method;
+use serde_json::json;
+
+use super::rig::{Rig, annotated};
+use crate::model::{Kind, Record, ServiceKey};
+use crate::simulator::Fault;
+
+const GROUP: &str = "azure-load-balancer-resource-group";
+
+fn record(rig: &Rig, key: &ServiceKey) -> Record {
+    let service = rig.cluster.get(key).unwrap();
+    let stored = service.status.unwrap().conditions.unwrap().into_iter().find(|it| it.type_ == "azlb/record").unwrap();
+    Record::read(&stored.message, &service.metadata.uid.unwrap()).unwrap().unwrap()
+}
+
+fn set_record(rig: &Rig, key: &ServiceKey, text: Option<&str>) {
+    rig.cluster.update(key, |service| {
+        let conditions = service.status.as_mut().unwrap().conditions.as_mut().unwrap();
+        conditions.retain_mut(|it| it.type_ != "azlb/record" || text.map(|text| it.message = text.into()).is_some());
+    });
+}
+
+#[tokio::test(start_paused = true)]
+async fn nothing_is_made_before_it_is_in_the_record() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    let before = record(&rig, &key);
+    let other = rig.azure.group().sibling("other");
+    rig.azure.add_group(&other);
+    rig.azure.clear_calls();
+    rig.cluster.fail_patches(usize::MAX);
+    rig.cluster.merge(&key, annotated(&[(GROUP, "other")]));
+    rig.settle().await;
+    rig.assert_no_writes();
+    rig.cluster.fail_patches(0);
+    rig.wait(70).await;
+    let after = record(&rig, &key);
+    assert_eq!((before.0.len(), after.0.len()), (2, 2));
+    assert!(after.of_kind(Kind::PublicIp).all(|id| id.is_in(&other)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_record_leads_to_an_address_that_neither_name_nor_list_shows() {
+    let mut rig = Rig::new();
+    rig.azure.configure(|it| it.list_lag = Duration::from_secs(1200));
+    let key = rig.serve("web", json!({})).await;
+    rig.cluster.restore(&key);
+    rig.settle().await;
+    rig.azure.inject(Fault::refuse(409, "ScopeLocked").method(Method::DELETE).kind(Kind::PublicIp).always());
+    rig.cluster.delete(&key);
+    rig.settle().await;
+    assert!(rig.azure.list(Kind::LoadBalancer).is_empty());
+    rig.azure.clear_faults();
+    rig.start().await;
+    rig.settle().await;
+    assert!(rig.cluster.get(&key).is_none());
+    rig.assert_nothing_left();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_names_a_forbidden_group_is_released_with_its_own_address() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    rig.azure.inject(Fault::refuse(403, "AuthorizationFailed").path("resourceGroups/mistyped/").always());
+    rig.cluster.merge(&key, annotated(&[(GROUP, "mistyped")]));
+    rig.settle().await;
+    rig.assert_warns(&key, "mistyped");
+    rig.remove(&key).await;
+    rig.assert_nothing_left();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_newer_record_keeps_the_service_until_it_is_removed() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    let before = record(&rig, &key);
+    rig.azure.clear_calls();
+    set_record(&rig, &key, Some(r#"{"version":3}"#));
+    rig.settle().await;
+    rig.assert_warns(&key, "format 3");
+    set_record(&rig, &key, None);
+    rig.settle().await;
+    assert!(rig.is_ready(&key));
+    assert_eq!(record(&rig, &key), before);
+    rig.assert_no_writes();
+}
