@@ -27,6 +27,8 @@ pub struct Entry<T> {
     pub retries: u32,
     pub not_before: Duration,
     pub reading: bool,
+    /// When work that can do without it stops waiting: for a list, or for the first read of a resource.
+    pub overdue_at: Option<Duration>,
     /// A list cannot be trusted with the next read.
     pub by_name: bool,
     /// An ETag that a write has replaced. A list that still shows it is lagging.
@@ -52,6 +54,7 @@ impl<T> Default for Entry<T> {
             retries: 0,
             not_before: Duration::ZERO,
             reading: false,
+            overdue_at: None,
             by_name: false,
             superseded: None,
             read_at: 0,
@@ -64,8 +67,16 @@ impl<T> Default for Entry<T> {
 }
 
 impl<T> Entry<T> {
+    pub fn deadlines(&self) -> impl Iterator<Item = Duration> {
+        self.overdue_at.into_iter().chain([self.not_before])
+    }
+
     pub fn age(&mut self, freshness: Freshness) {
         self.freshness = self.freshness.max(freshness);
+    }
+
+    pub fn is_overdue(&self, now: Duration) -> bool {
+        self.overdue_at.is_some_and(|at| at <= now)
     }
 
     pub fn can_be_read(&self, now: Duration) -> bool {

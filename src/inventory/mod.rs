@@ -34,6 +34,8 @@ const MACHINE_CYCLE: u64 = 10;
 /// An IP-based pool shows no sign of a dying VM, so this many machines are read again per resync.
 const MACHINES_PER_RESYNC: usize = 1000;
 const FEW_MACHINES: usize = 30;
+/// How long a read is waited for, where work can do without it.
+const PATIENCE: Duration = Duration::from_secs(5);
 /// What has not been read for this many resyncs is no longer of interest.
 const MEMORY: u64 = 30;
 
@@ -50,6 +52,8 @@ pub struct Inventory {
     members_turn: BTreeSet<ResourceId>,
     /// When each pool was last written, so that pools take turns.
     pool_writes: BTreeMap<ResourceId, u64>,
+    /// Until when each write that Azure answered early may still be at work.
+    late_ends: BTreeMap<ResourceId, Duration>,
     setbacks: Setbacks,
     /// Services first seen without the finalizer, so that nothing in Azure can be named after them.
     newcomers: HashSet<Base>,
@@ -69,8 +73,8 @@ impl Inventory {
 
     /// When the next wait ends, after which a new plan may differ.
     pub fn next_deadline(&self) -> Option<Duration> {
-        let reads = self.resources.values().map(|entry| entry.not_before);
-        let lists = self.lists.values().map(|entry| entry.not_before);
+        let reads = self.resources.values().flat_map(Entry::deadlines);
+        let lists = self.lists.values().flat_map(Entry::deadlines);
         let all = reads.chain(lists).chain([self.zones.not_before]).chain(self.setbacks.deadlines());
         all.filter(|at| *at > self.now).min()
     }
@@ -183,7 +187,7 @@ impl Inventory {
     }
 
     fn entry(&mut self, id: &ResourceId) -> &mut Entry<Option<Arc<Resource>>> {
-        let generation = self.resyncs;
-        self.resources.entry(id.clone()).or_insert_with(|| Entry { generation, ..Entry::default() })
+        let (generation, overdue_at) = (self.resyncs, Some(self.now + PATIENCE));
+        self.resources.entry(id.clone()).or_insert_with(|| Entry { generation, overdue_at, ..Entry::default() })
     }
 }

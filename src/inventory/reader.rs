@@ -116,6 +116,22 @@ impl<'a> Reader<'a> {
             || self.entry(id).is_some_and(|entry| entry.written_at > read_at && touched_at > read_at)
     }
 
+    /// Whether a first read is still worth waiting for, where work can do without it.
+    pub fn is_awaited(&self, id: &ResourceId) -> bool {
+        self.entry(id).is_none_or(|it| it.last.is_none() && it.failure.is_none() && !it.is_overdue(self.inventory.now))
+    }
+
+    /// The same for a list. Asking has it read.
+    pub fn is_list_awaited(&self, collection: &Collection) -> bool {
+        matches!(self.listed(collection), Err(None))
+            && !self.inventory.lists.get(collection).is_some_and(|list| list.is_overdue(self.inventory.now))
+    }
+
+    /// Whether a write that Azure answered early may still be at work.
+    pub fn is_ending(&self, id: &ResourceId) -> bool {
+        self.inventory.late_ends.get(id).is_some_and(|end| *end > self.inventory.now)
+    }
+
     pub fn has_failed_read(&self, id: &ResourceId) -> bool {
         self.entry(id).is_some_and(|entry| entry.failure.is_some())
     }

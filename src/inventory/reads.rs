@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Entry, Freshness, Inventory, backoff};
+use super::{Entry, Freshness, Inventory, PATIENCE, backoff};
 use crate::model::resource::{Resource, State};
 use crate::model::{ArmError, Collection, Document, ErrorClass, Kind, ResourceId};
 
@@ -76,6 +76,12 @@ impl Inventory {
         let mut lists = BTreeSet::new();
         let mut fetches = Vec::new();
         for read in wanted {
+            if let Read::Resource(id) = read
+                && id.kind().is_compute()
+            {
+                // The wait for it begins now, even if the read has to queue.
+                self.entry(id);
+            }
             match read {
                 Read::Resource(id) if self.writing.contains_key(id) => {}
                 Read::Resource(id) => match self.resources.get(id) {
@@ -107,7 +113,7 @@ impl Inventory {
             if lists.contains(&collection) || is_many && list.is_none_or(|list| list.can_be_read(now)) {
                 ids.iter().for_each(|id| self.entry(id).reading = true);
                 let list = self.lists.entry(collection.clone()).or_default();
-                (list.reading, list.generation) = (true, self.resyncs);
+                (list.reading, list.generation, list.overdue_at) = (true, self.resyncs, Some(now + PATIENCE));
                 fetches.push(Fetch { read: Read::List(collection), began: self.next_tick(), awaited: ids });
             } else {
                 singles.extend(ids);

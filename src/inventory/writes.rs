@@ -8,6 +8,7 @@ use crate::model::{ArmError, Base, ErrorClass, Kind, ResourceId};
 
 /// A write whose reply was lost may still be on its way to ARM, so the next read waits this long.
 const LOST_REPLY_GRACE: Duration = Duration::from_secs(1);
+const LATEST_END: Duration = Duration::from_secs(600);
 
 /// What the inventory needs to know of a write.
 #[derive(Clone, Debug)]
@@ -22,6 +23,8 @@ pub struct Attempt {
     pub touches: Vec<ResourceId>,
     /// It changes machines, or makes a pool that they are about to join, so all are read again before a write.
     pub stirs_machines: bool,
+    /// Azure answers it before the work is done.
+    pub ends_late: bool,
 }
 
 impl Attempt {
@@ -33,6 +36,7 @@ impl Attempt {
             lanes: Vec::new(),
             touches: Vec::new(),
             stirs_machines: false,
+            ends_late: false,
         }
     }
 
@@ -81,6 +85,9 @@ impl Inventory {
             Kind::LoadBalancer => _ = self.members_turn.insert(attempt.id.clone()),
             Kind::Pool => _ = self.pool_writes.insert(attempt.id.clone(), tick),
             _ => {}
+        }
+        if attempt.ends_late && result.is_ok() {
+            self.late_ends.insert(attempt.id.clone(), now + LATEST_END);
         }
         if attempt.stirs_machines || attempt.deletes && attempt.id.kind() == Kind::LoadBalancer {
             self.doubt_machines();

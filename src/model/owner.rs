@@ -94,6 +94,12 @@ impl Owner {
         format!("{}{}", self.cluster, suffix(family == Family::V6))
     }
 
+    /// The pool that stands in for the cluster's while that changes between NICs and addresses. No Service's name
+    /// has an underscore.
+    pub fn interim_pool(&self, family: Family) -> String {
+        format!("{}_interim{}", cut(&self.cluster, 64), suffix(family == Family::V6))
+    }
+
     /// The pool of a `Local` Service where there are several load balancers.
     pub fn local_pool(&self, key: &ServiceKey, base: Base, family: Family) -> String {
         let name = format!("{}-{}{}", key.namespace(), key.name(), suffix(family == Family::V6)).to_lowercase();

@@ -7,7 +7,7 @@ use super::roster::{self, Standing};
 use super::survey::Survey;
 use crate::config::PoolKind;
 use crate::inventory::Lookup;
-use crate::model::{Family, Kind, Node};
+use crate::model::{Family, Kind, Node, ResourceId};
 
 /// The number of each node's configuration, or `None` while a read decides that. A node that none takes is missing.
 pub fn assign<'a>(survey: &Survey<'a>, cases: &[Case]) -> BTreeMap<&'a str, Option<usize>> {
@@ -33,10 +33,13 @@ pub fn assign<'a>(survey: &Survey<'a>, cases: &[Case]) -> BTreeMap<&'a str, Opti
         };
         let candidates = match set_of(survey, node) {
             Ok(set) => candidates(survey, &active, node, set.as_deref()),
-            Err(Unread) => {
+            Err(vm) if survey.azure.is_awaited(vm) => {
                 assigned.insert(node.name.as_str(), None);
                 continue;
             }
+            // Not knowing its set moves no node.
+            Err(_) if active.iter().any(holds_it) => active.clone(),
+            Err(_) => candidates(survey, &active, node, None),
         };
         match candidates.iter().copied().find(holds_it) {
             Some(number) => {
@@ -60,15 +63,14 @@ pub fn assign<'a>(survey: &Survey<'a>, cases: &[Case]) -> BTreeMap<&'a str, Opti
     assigned
 }
 
-struct Unread;
-
-fn set_of(survey: &Survey, node: &Node) -> Result<Option<String>, Unread> {
+/// Fails with the VM that has not been read.
+fn set_of<'n>(survey: &Survey, node: &'n Node) -> Result<Option<String>, &'n ResourceId> {
     let set = match node.vm() {
         Some(id) if id.kind() == Kind::Instance => id.parent(),
         Some(id) => match survey.azure.vm(id) {
             Lookup::Found(vm) => vm.set.clone(),
-            Lookup::Unread(_) if survey.azure.read_failure(id).is_none() => return Err(Unread),
-            Lookup::Unread(_) | Lookup::Skipped(_) => None,
+            Lookup::Unread(_) => return Err(id),
+            Lookup::Skipped(_) => None,
         },
         None => None,
     };

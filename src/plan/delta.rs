@@ -9,7 +9,7 @@ use super::departure::Exits;
 use super::rule::{self, Placed};
 use super::survey::{Balancer, Survey};
 use super::write::{Change, Impact, Verb};
-use super::{frontend, pool, tags};
+use super::{conversion, frontend, pool, tags};
 use crate::intent::Rule;
 use crate::model::resource::BalancingRule;
 use crate::model::{Base, Document, Family};
@@ -225,6 +225,10 @@ impl<'a> Builder<'_, 'a> {
 
     fn drop_pools(&mut self, applied: Option<&Target<'a>>, kept: &[&BalancingRule]) {
         let (balancer, service, owner) = (self.balancer, self.case.service, self.survey.owner);
+        for pool in applied.into_iter().flat_map(|target| conversion::spent_pools(self.survey, target)) {
+            let change = Change::new(Verb::Remove, format!("pool {}", pool.name), "no rule uses it any more");
+            self.push(Part::Pool, &pool.name, None, change);
+        }
         if balancer.pools.keys().all(|key| self.survey.is_cluster_pool(key)) {
             return;
         }

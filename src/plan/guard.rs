@@ -117,7 +117,8 @@ fn check_balancer(survey: &Survey, balancer: &Balancer, write: &Write, parts: &P
         })?;
     }
     for pool in doc.pools.iter().filter(|pool| !pools.contains(&pool.key)) {
-        let is_cluster_pool = survey.is_cluster_pool(&pool.key);
+        let is_spent = survey.is_interim_pool(&pool.key) && balancer.rules_into(pool).is_empty() && !causes.is_empty();
+        let is_cluster_pool = survey.is_cluster_pool(&pool.key) && !is_spent;
         let may_go = if is_cluster_pool {
             matches!(write.action, Action::Delete)
         } else {

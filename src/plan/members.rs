@@ -12,7 +12,7 @@ use super::survey::Survey;
 use super::write::{Change, Verb};
 use crate::config::PoolKind;
 use crate::inventory::{Lookup, Observed};
-use crate::model::resource::{NetworkProfile, Nic, ScaleSet, Skip, State, Vm};
+use crate::model::resource::{LoadBalancer, NetworkProfile, Nic, ScaleSet, Skip, State, Vm};
 use crate::model::{Family, Kind, Node, Problem, ResourceId};
 
 pub fn follow_nodes<'a>(
@@ -129,8 +129,7 @@ impl<'a> Follower<'_, '_, 'a> {
         };
         let model = set.map_or(Model::Done, |set| self.model(set));
         match (self.pool.observed, model) {
-            // A write that failed may show in the pool without having taken effect.
-            (Some(observed), _) if observed.machines.contains(holder) && azure.setback(holder).is_none() => {
+            (Some(observed), _) if observed.machines.contains(holder) && !is_in_doubt(self.survey, holder) => {
                 return Outcome::Serving;
             }
             (_, Model::Barred(reason)) => return Outcome::LeftOut(reason),
@@ -150,8 +149,10 @@ impl<'a> Follower<'_, '_, 'a> {
         if machine.profile.is_in(&self.pool.id) && machine.holder.state != State::Failed {
             return Outcome::Serving;
         }
-        if let Some(reason) = self.bar(machine.profile).or(machine.vm.stopped.then_some(Reason::Stopped)) {
-            return Outcome::LeftOut(reason);
+        if let Some(outcome) =
+            self.bar(machine.profile).or(machine.vm.stopped.then_some(Outcome::LeftOut(Reason::Stopped)))
+        {
+            return outcome;
         }
         self.room = self.room.saturating_sub(1);
         if model == Model::Done && !node.address(self.pool.family).is_some_and(|it| self.clearance.awaits_denial_of(it))
@@ -173,12 +174,19 @@ impl<'a> Follower<'_, '_, 'a> {
         Some(Outcome::Unread(holder.clone()))
     }
 
-    fn bar(&self, profile: &NetworkProfile) -> Option<Reason> {
-        let is_ours = |pool: &ResourceId| self.survey.balancers.iter().any(|balancer| pool.is_inside(&balancer.id));
-        match profile.pools_of(self.pool.family) {
-            None => Some(Reason::NoAddress),
-            Some(pools) => (!pools.iter().all(is_ours)).then_some(Reason::OtherBalancer),
-        }
+    /// Where another load balancer cannot be read, Azure is left to judge the write.
+    fn bar(&self, profile: &NetworkProfile) -> Option<Outcome> {
+        let (azure, balancers) = (self.survey.azure, &self.survey.balancers);
+        let Some(pools) = profile.pools_of(self.pool.family) else { return Some(Outcome::LeftOut(Reason::NoAddress)) };
+        let clashes = |other: &LoadBalancer| {
+            let is_internal = balancers[self.pool.balancer].internal;
+            other.basic || other.frontends.iter().any(|frontend| frontend.subnet.is_some() == is_internal)
+        };
+        let mut others = pools.iter().map(ResourceId::root).filter(|id| balancers.iter().all(|ours| ours.id != *id));
+        others.find_map(|id| match azure.known::<LoadBalancer>(&id).present() {
+            Some(other) => clashes(other).then_some(Outcome::LeftOut(Reason::ForeignBalancer)),
+            None => azure.is_awaited(&id).then_some(Outcome::Unread(id)),
+        })
     }
 
     fn model(&mut self, set: ResourceId) -> Model {
@@ -205,9 +213,14 @@ impl<'a> Follower<'_, '_, 'a> {
         } else if set.lacks_ipv6 && self.pool.family == Family::V6 {
             return Model::Barred(Reason::NoAddress);
         }
-        let Some(profile) = set.profile.as_ref().filter(|it| !it.is_in(&self.pool.id) && self.bar(it).is_none()) else {
+        let Some(profile) = set.profile.as_ref().filter(|it| !it.is_in(&self.pool.id)) else {
             return Model::Done;
         };
+        match self.bar(profile) {
+            Some(Outcome::Unread(_)) => return waiting,
+            Some(_) => return Model::Done,
+            None => {}
+        }
         self.trouble_with(id);
         if self.pool.observed.is_some() && azure.fresh::<ScaleSet>(id).present().is_some() {
             let change = Change::new(Verb::Add, self.pool.id.label(), "its new instances join by themselves");
@@ -230,7 +243,7 @@ impl<'a> Follower<'_, '_, 'a> {
             leaving.extend(
                 holders
                     .iter()
-                    .filter(|it| observed.machines.contains(it) || azure.setback(it).is_some())
+                    .filter(|it| observed.machines.contains(it) || is_in_doubt(self.survey, it))
                     .map(|it| (it, (node, reason, vm))),
             );
         }
@@ -251,6 +264,32 @@ impl<'a> Follower<'_, '_, 'a> {
             }
         }
     }
+}
+
+/// After a write that failed, a pool may show a machine that is not in it, or the reverse. The machine's state tells
+/// of that after a restart too.
+fn is_in_doubt(survey: &Survey, holder: &ResourceId) -> bool {
+    let azure = survey.azure;
+    let has_failed = |vm: &Vm| vm.meta.state == State::Failed && !vm.failed_elsewhere;
+    azure.setback(holder).is_some()
+        || match holder.kind() {
+            Kind::Nic => azure.known::<Nic>(holder).present().is_some_and(|nic| nic.meta.state == State::Failed),
+            _ => azure.known::<Vm>(holder).present().is_some_and(has_failed),
+        }
+}
+
+/// Whether a node takes the traffic of a pool of NICs, or is not expected to.
+pub fn has_joined(survey: &Survey, pool: &PoolPlan, node: &Node) -> bool {
+    let is_member = |holder: &ResourceId| {
+        let is_listed = pool.observed.is_some_and(|it| it.machines.contains(holder));
+        is_listed && !survey.azure.is_being_written(holder) && !is_in_doubt(survey, holder)
+    };
+    let is_eligible = roster::standing(survey.settings, node, PoolKind::Nics, false) == Standing::In;
+    node.vm().filter(|_| is_eligible).is_none_or(|id| match survey.azure.vm(id) {
+        Lookup::Found(vm) => vm.stopped || is_member(vm.nics.first().unwrap_or(id)),
+        Lookup::Skipped(_) => true,
+        Lookup::Unread(_) => false,
+    })
 }
 
 /// One member in the state `Failed` blocks every write to its load balancer, even one that removes its last Service.

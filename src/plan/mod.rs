@@ -9,6 +9,7 @@ mod assembly;
 mod assignment;
 mod balancer;
 mod case;
+mod conversion;
 mod delta;
 mod departure;
 mod draft;

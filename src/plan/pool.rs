@@ -4,12 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use super::case::{Case, Front, Halt, Stage, write_failure};
-use super::roster::{self, Reason, Standing};
+use super::roster::Reason;
 use super::survey::{Balancer, Survey};
-use super::{assignment, drain, pool_addresses, private_link};
-use crate::config::PoolKind;
+use super::{assignment, conversion, drain, pool_addresses};
 use crate::intent::{Goal, Recorded};
-use crate::inventory::Lookup;
 use crate::model::resource::Pool;
 use crate::model::{Family, Node, Problem, ResourceId, tag};
 
@@ -76,53 +74,36 @@ pub enum Fill {
 }
 
 pub fn plan<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>]) -> Vec<PoolPlan<'a>> {
-    let mut pools = collect(survey, cases);
-    let assigned = (survey.settings.several_balancers && !pools.is_empty()).then(|| assignment::assign(survey, cases));
-    for pool in &mut pools {
-        choose_mode(survey, pool);
-        if pool.mode == Mode::Addresses {
+    let wanted = collect(survey, cases);
+    let assigned = (survey.settings.several_balancers && !wanted.is_empty()).then(|| assignment::assign(survey, cases));
+    let mut pools = Vec::new();
+    for mut pool in wanted {
+        let course = conversion::course(survey, &pool);
+        let mut interim = conversion::interim(survey, &pool, &course);
+        pool.mode = course.mode;
+        pool.warnings.extend(course.warning);
+        for pool in interim.iter_mut().chain([&mut pool]).filter(|pool| pool.mode == Mode::Addresses) {
             pool_addresses::choose(survey, cases, assigned.as_ref(), pool);
             drain::apply(survey, cases, pool);
         }
-        keep_rules_until_filled(survey, cases, pool);
+        if let Some(interim) = &interim {
+            let (now, next) = conversion::route(survey, &pool, interim, course.needs_interim);
+            let targets = cases.iter_mut().filter_map(Case::target_mut).filter(|it| it.balancer == pool.balancer);
+            for front in targets.flat_map(|it| &mut it.fronts).filter(|front| front.pool == pool.name) {
+                (front.pool, front.next_pool) = (now.to_owned(), next.map(str::to_owned));
+            }
+        }
+        pools.extend([pool].into_iter().chain(interim));
     }
+    pools.iter().for_each(|pool| keep_rules_until_filled(survey, cases, pool));
     pools
 }
 
-fn collect<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Vec<PoolPlan<'a>> {
-    let mut users = BTreeMap::<(usize, Family, &str), Vec<usize>>::new();
-    let cluster_pools = Family::BOTH.map(|family| (family, survey.owner.cluster_pool(family)));
-    for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.service.goal != Goal::Release) {
-        let target = case.target().into_iter();
-        let wanted =
-            target.flat_map(|it| it.fronts.iter().map(|front| (it.balancer, front.family, front.pool.as_str())));
-        let mut keys: Vec<_> = wanted.collect();
-        for (number, balancer) in
-            survey.balancers.iter().enumerate().filter(|(_, it)| it.doc.is_some_and(|it| !it.basic))
-        {
-            let used = || balancer.rules_of(case.service.base).iter().flat_map(|rule| &rule.pools);
-            let its = cluster_pools.iter().filter(|(_, name)| used().any(|key| key.eq_ignore_ascii_case(name)));
-            keys.extend(its.map(|(family, name)| (number, *family, name.as_str())));
-            // A Service that is set aside keeps its rules, and they must keep leading to its pods.
-            for family in Family::BOTH.into_iter().filter(|_| !case.is_active()) {
-                let (service, owner) = (case.service, survey.owner);
-                let own = [owner.own_pool(service.base, family), owner.local_pool(&service.key, service.base, family)];
-                let own =
-                    own.iter().filter_map(|name| balancer.pool(name)).filter(|pool| used().any(|key| *key == pool.key));
-                keys.extend(own.map(|pool| (number, family, pool.name.as_str())));
-            }
-        }
-        keys.sort();
-        keys.dedup();
-        keys.into_iter().for_each(|key| users.entry(key).or_default().push(index));
-    }
-    users.retain(|_, users| {
-        users.iter().any(|index| !cases[*index].service.paused && cases[*index].service.has_finalizer)
-    });
-    let plan = |((index, family, name), users): ((usize, Family, &str), Vec<usize>)| {
+impl<'a> PoolPlan<'a> {
+    pub fn new(survey: &Survey<'a>, index: usize, family: Family, name: &str, users: Vec<usize>) -> Self {
         let balancer = &survey.balancers[index];
         let observed = balancer.pool(name);
-        PoolPlan {
+        Self {
             balancer: index,
             name: name.to_owned(),
             id: balancer.pool_id(name),
@@ -141,8 +122,43 @@ fn collect<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Vec<PoolPlan<'a>> {
             failure: None,
             awaits_models: false,
         }
-    };
-    users.into_iter().map(plan).collect()
+    }
+}
+
+fn collect<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Vec<PoolPlan<'a>> {
+    let mut users = BTreeMap::<(usize, Family, &str), Vec<usize>>::new();
+    let cluster_pools =
+        Family::BOTH.map(|family| (family, survey.owner.cluster_pool(family), survey.owner.interim_pool(family)));
+    for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.service.goal != Goal::Release) {
+        let target = case.target().into_iter();
+        let wanted =
+            target.flat_map(|it| it.fronts.iter().map(|front| (it.balancer, front.family, front.pool.as_str())));
+        let mut keys: Vec<_> = wanted.collect();
+        for (number, balancer) in
+            survey.balancers.iter().enumerate().filter(|(_, it)| it.doc.is_some_and(|it| !it.basic))
+        {
+            let used = || balancer.rules_of(case.service.base).iter().flat_map(|rule| &rule.pools);
+            let its = cluster_pools.iter().filter(|(_, name, interim)| {
+                used().any(|key| key.eq_ignore_ascii_case(name) || key.eq_ignore_ascii_case(interim))
+            });
+            keys.extend(its.map(|(family, name, _)| (number, *family, name.as_str())));
+            // A Service that is set aside keeps its rules, and they must keep leading to its pods.
+            for family in Family::BOTH.into_iter().filter(|_| !case.is_active()) {
+                let (service, owner) = (case.service, survey.owner);
+                let own = [owner.own_pool(service.base, family), owner.local_pool(&service.key, service.base, family)];
+                let own =
+                    own.iter().filter_map(|name| balancer.pool(name)).filter(|pool| used().any(|key| *key == pool.key));
+                keys.extend(own.map(|pool| (number, family, pool.name.as_str())));
+            }
+        }
+        keys.sort();
+        keys.dedup();
+        keys.into_iter().for_each(|key| users.entry(key).or_default().push(index));
+    }
+    users.retain(|_, users| {
+        users.iter().any(|index| !cases[*index].service.paused && cases[*index].service.has_finalizer)
+    });
+    users.into_iter().map(|((index, family, name), users)| PoolPlan::new(survey, index, family, name, users)).collect()
 }
 
 /// Anybody may have a pool named after a namespace and a Service, so the name alone proves nothing.
@@ -155,64 +171,6 @@ pub fn was_made_for(case: &Case, balancer: &Balancer, pool: &Pool) -> bool {
 /// Whether azlb made a pool under a name that others use too, and has yet to put it to use.
 pub fn is_being_filled(balancer: &Balancer, name: &str) -> bool {
     balancer.doc.is_some_and(|doc| doc.meta.tags.list(tag::FILLING).any(|noted| noted.eq_ignore_ascii_case(name)))
-}
-
-fn choose_mode(survey: &Survey, pool: &mut PoolPlan) {
-    let (settings, balancer) = (survey.settings, &survey.balancers[pool.balancer]);
-    let is_operators =
-        pool.is_cluster_pool && balancer.is_preconfigured(settings) && !is_being_filled(balancer, &pool.name);
-    let has_machines = pool.observed.is_some_and(|it| !it.machines.is_empty());
-    let has_addresses = pool.observed.is_some_and(|it| !it.addresses.is_empty());
-    let (present, change) = match settings.pool_kind {
-        _ if is_operators && pool.observed.is_some() => (Mode::Untouched, None),
-        PoolKind::Nics if has_addresses => (Mode::Addresses, Some(Mode::Clearing)),
-        PoolKind::Nics => (Mode::Nics, None),
-        PoolKind::Addresses if !has_machines => (Mode::Addresses, None),
-        PoolKind::Addresses if survey.owner.class().is_some() => (Mode::Untouched, Some(Mode::Untouched)),
-        PoolKind::Addresses => {
-            (Mode::Nics, Some(if settings.use_migration_api { Mode::Migrating } else { Mode::Vacating }))
-        }
-    };
-    pool.mode = present;
-    let Some(change) = change else { return };
-    let obstacle = match (pool.foreign_rule, change) {
-        (_, Mode::Untouched) => {
-            Some("azlb writes no NIC or scale set when it serves a class. Take the NICs out".to_owned())
-        }
-        (Some(rule), _) => {
-            Some(format!("the rule {rule} uses it, and is not azlb's. Give that rule a pool of its own"))
-        }
-        // The addresses serve until some machine is known to be able to take their place.
-        (None, Mode::Clearing) if !has_joinable_machine(survey) => return,
-        (None, Mode::Clearing) => None,
-        (None, Mode::Migrating) if survey.azure.is_resting(&pool.id) => return,
-        (None, _) => match private_link::on_balancer(survey, balancer) {
-            Ok(link) => link.map(|link| format!("{} needs a NIC-based pool", link.meta.id.label())),
-            Err(_) => return,
-        },
-    };
-    let label = pool.id.label();
-    if let Some(obstacle) = obstacle {
-        let message =
-            format!("{label} is not converted to the configured loadBalancerBackendPoolConfigurationType: {obstacle}");
-        pool.warnings.push(Problem::new("BackendPoolNotMigrated", message));
-        return;
-    }
-    pool.mode = change;
-    if change != Mode::Migrating {
-        let remedy = if change == Mode::Vacating { ". enableMigrateToIPBasedBackendPoolAPI avoids that" } else { "" };
-        let message = format!("{label} changes between NICs and addresses, which interrupts traffic{remedy}");
-        pool.warnings.push(Problem::new("BackendPoolMigrating", message));
-    }
-}
-
-fn has_joinable_machine(survey: &Survey) -> bool {
-    let is_eligible = |node: &&Node| roster::standing(survey.settings, node, PoolKind::Nics, false) == Standing::In;
-    let is_joinable = |id: &ResourceId| match survey.azure.vm(id) {
-        Lookup::Found(vm) => matches!(survey.azure.machine(id, vm.nics.first().unwrap_or(id)), Lookup::Found(_)),
-        Lookup::Skipped(_) | Lookup::Unread(_) => false,
-    };
-    survey.cluster.nodes.values().filter(is_eligible).filter_map(Node::vm).any(is_joinable)
 }
 
 /// A Service that changes pools stays on its old one until the new one has a member.
@@ -253,7 +211,7 @@ pub fn report(survey: &Survey, pools: &[PoolPlan], cases: &mut [Case]) {
                 continue;
             }
             match &pool.fill {
-                _ if matches!(pool.mode, Mode::Migrating | Mode::Vacating | Mode::Clearing) => {
+                _ if pool.mode == Mode::Migrating => {
                     case.wait(Stage::Finishing, format!("the migration of {}", pool.id.label()));
                 }
                 Fill::Serving => {}

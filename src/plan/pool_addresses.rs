@@ -11,6 +11,7 @@ use super::survey::Survey;
 use crate::config::PoolKind;
 use crate::intent::{Intent, Service};
 use crate::inventory::Lookup;
+use crate::model::resource::VirtualNetwork;
 use crate::model::{Base, Node, Problem, Selector};
 
 /// `assigned` gives each node's configuration where there are several load balancers.
@@ -75,6 +76,7 @@ fn gather<'a>(survey: &Survey<'a>, choice: &Choice, pool: &mut PoolPlan<'a>) {
     let observed = pool.observed.map(|it| &it.addresses);
     let holds = |address: &IpAddr| observed.is_some_and(|it| it.contains_key(address));
     let (config, family) = (pool.balancer / 2, pool.family);
+    let network = &survey.settings.virtual_network;
     let is_settling = matches!(choice, Choice::Assigned(all) if all.values().any(Option::is_none));
     let unwanted = |node: &Node| match choice {
         Choice::All | Choice::Endpoints(_) => None,
@@ -112,16 +114,18 @@ fn gather<'a>(survey: &Survey<'a>, choice: &Choice, pool: &mut PoolPlan<'a>) {
             (Standing::In, None) => Reason::NoAddress,
             (Standing::In, Some(address)) => match node.vm().map(|id| survey.azure.vm(id)) {
                 Some(Lookup::Skipped(skip)) => Reason::Machine(skip),
-                lookup
-                    if !holds(&address)
-                        && (is_unassigned(node)
-                            || matches!(&lookup, Some(Lookup::Unread(id)) if !survey.azure.has_failed_read(id))) =>
-                {
-                    is_unread = true;
-                    continue;
-                }
                 _ if holds(&address) => {
                     pool.addresses.insert(address, Member { node: Some(node), down: false });
+                    continue;
+                }
+                // One such address would have the whole write refused.
+                _ if survey.azure.known::<VirtualNetwork>(network).present().is_some_and(|it| it.excludes(address)) => {
+                    Reason::OutsideNetwork
+                }
+                _ if is_unassigned(node)
+                    || node.vm().into_iter().chain([network]).any(|id| survey.azure.is_awaited(id)) =>
+                {
+                    is_unread = true;
                     continue;
                 }
                 _ => {

@@ -9,7 +9,7 @@ use super::pool::{Fill, Member, Mode, PoolPlan};
 use super::rule;
 use super::security::Clearance;
 use super::survey::Survey;
-use super::write::{Action, Change, Impact, Verb, Write};
+use super::write::{Action, Change, Verb, Write};
 use crate::config::names;
 use crate::model::resource::{LoadBalancer, Pool};
 
@@ -50,7 +50,7 @@ pub fn write(survey: &Survey, balancer: &LoadBalancer, pool: &PoolPlan, clearanc
         let action = Action::Post("migrateToIpBased", json!({"pools": [observed.name]}).into());
         let change = Change::new(Verb::Update, "NICs become addresses", setting);
         let mut write = Write::new(&pool.id, action, Some(&balancer.meta), vec![change]);
-        write.attempt.stirs_machines = true;
+        (write.attempt.stirs_machines, write.attempt.ends_late) = (true, true);
         return Some(write);
     }
     let reasons: BTreeMap<_, _> =
@@ -59,9 +59,7 @@ pub fn write(survey: &Survey, balancer: &LoadBalancer, pool: &PoolPlan, clearanc
     for (address, entry) in observed.addresses.iter().filter(|(address, _)| leaves(pool, clearance, address)) {
         let what = format!("member {} at {address}", entry.name);
         changes.push(match reasons.get(address) {
-            _ if pool.mode == Mode::Clearing => {
-                Change::new(Verb::Remove, what, setting).with(Impact::InterruptsTraffic)
-            }
+            _ if pool.mode == Mode::Clearing => Change::new(Verb::Remove, what, setting),
             Some(reason) => Change::new(Verb::Remove, what, reason.to_string()),
             None => Change::new(Verb::Remove, what, "no node of this pool has the address"),
         });

@@ -8,6 +8,8 @@ use crate::model::{EXCLUDE_LABEL, Node, Provider};
 
 const MANAGED_LABEL: &str = "kubernetes.azure.com/managed";
 const GROUP_LABEL: &str = "kubernetes.azure.com/resource-group";
+/// The values that Kubernetes reads as false. Any other excludes, the empty one too.
+const FALSE: [&str; 6] = ["false", "False", "FALSE", "f", "F", "0"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Standing {
@@ -32,7 +34,9 @@ pub enum Reason {
     Machine(Skip),
     Stopped,
     NoAddress,
+    OutsideNetwork,
     OtherBalancer,
+    ForeignBalancer,
     NotSelected,
     NoEndpoint,
     PoolFull,
@@ -54,6 +58,11 @@ impl fmt::Display for Reason {
             Self::Stopped => f.write_str("its instance is stopped or deallocated"),
             Self::NoAddress => f.write_str("it has no usable address of this family"),
             Self::OtherBalancer => f.write_str("it is behind another load balancer"),
+            Self::OutsideNetwork => f.write_str("its address lies outside the virtual network"),
+            Self::ForeignBalancer => f.write_str(
+                "its NIC is behind somebody else's load balancer, and Azure allows one public and one internal \
+                 Standard one. Take it out of that one, or name that one in loadBalancerName",
+            ),
             Self::NotSelected => f.write_str("it does not match azlb/node-selector"),
             Self::NoEndpoint => f.write_str("it holds no endpoint of the Service"),
             Self::PoolFull => f.write_str("the pool is full"),
@@ -64,10 +73,9 @@ impl fmt::Display for Reason {
 /// `is_shared` says that somebody else's rule uses the pool, as where an installer put the API server behind it.
 pub fn standing(settings: &Settings, node: &Node, kind: PoolKind, is_shared: bool) -> Standing {
     let by_nic = kind == PoolKind::Nics;
-    let is_barred_master = node.is_control_plane() && (settings.exclude_control_plane || !by_nic);
     let is_in_other_group =
         || node.label(GROUP_LABEL).is_some_and(|it| !it.eq_ignore_ascii_case(settings.machine_group.name()));
-    let reason = if node.labels.contains_key(EXCLUDE_LABEL) {
+    let reason = if node.label(EXCLUDE_LABEL).is_some_and(|value| !FALSE.contains(&value)) {
         Reason::ExcludeLabel
     } else if node.label(MANAGED_LABEL).is_some_and(|value| value.eq_ignore_ascii_case("false")) {
         Reason::Unmanaged
@@ -77,9 +85,10 @@ pub fn standing(settings: &Settings, node: &Node, kind: PoolKind, is_shared: boo
         Reason::NotAzure
     } else if by_nic && is_in_other_group() {
         Reason::OtherGroup
-    } else if is_barred_master {
+    } else if node.is_control_plane() && settings.exclude_control_plane {
         Reason::ControlPlane
-    } else if node.leaving {
+    } else if by_nic && node.leaving {
+        // Its pods may still serve, but a write to a machine that is about to go can block the load balancer.
         Reason::Leaving
     } else if by_nic && node.provider == Provider::Unset {
         Reason::NoProviderId
@@ -87,5 +96,5 @@ pub fn standing(settings: &Settings, node: &Node, kind: PoolKind, is_shared: boo
         return Standing::In;
     };
     let stays = by_nic && matches!(reason, Reason::ControlPlane | Reason::Leaving | Reason::NoProviderId);
-    if stays || is_shared && node.is_control_plane() { Standing::Idle(reason) } else { Standing::Out(reason) }
+    if stays || is_shared { Standing::Idle(reason) } else { Standing::Out(reason) }
 }

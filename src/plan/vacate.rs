@@ -8,7 +8,7 @@ use super::member_writes::{Holder, MemberWrites, Step};
 use super::members::rollout_warning;
 use super::pool::{Mode, PoolPlan, UPDATE_FAILED};
 use super::survey::Survey;
-use super::write::{Change, Impact, Verb};
+use super::write::{Change, Verb};
 use crate::config::PoolKind;
 use crate::inventory::{Observed, Setback};
 use crate::model::resource::{Meta, NetworkProfile, Nic, Pool, ScaleSet, State, Vm};
@@ -33,26 +33,24 @@ pub fn plan<'a>(
     for pool in pools.iter_mut().filter(|pool| pool.mode == Mode::Vacating) {
         let Some(observed) = pool.observed else { continue };
         let why = "loadBalancerBackendPoolConfigurationType changed";
-        let change = Change::new(Verb::Remove, pool.id.label(), why).with(Impact::InterruptsTraffic);
-        let mut found = Found::in_pool(survey, pool.balancer, observed, true);
-        // A pool that keeps one NIC takes no address, so nobody leaves until everybody can.
-        if !found.is_unread && !found.has_dying {
-            found.keep_to_the_riskiest(survey);
-            found.write(survey, pool.balancer, &change, writes);
-        }
+        let change = Change::new(Verb::Remove, pool.id.label(), why);
+        let found = Found::in_pool(survey, pool.balancer, observed, true);
+        found.write(survey, pool.balancer, &change, writes);
         pool.warnings.extend(found.warnings);
     }
-    let may_be_in_models =
-        |pool: &&mut PoolPlan| pool.mode == Mode::Addresses && pool.is_cluster_pool && survey.owner.class().is_none();
-    for pool in pools
-        .iter_mut()
-        .filter(may_be_in_models)
-        .filter(|pool| pool.observed.is_some() && survey.settings.pool_kind == PoolKind::Addresses)
-    {
-        // A model that refers to the pool would bring its next instance in by NIC, which ARM refuses.
+    let may_be_named = |pool: &&mut PoolPlan| {
+        let is_the_clusters = pool.is_cluster_pool && !survey.is_interim_pool(&pool.name);
+        pool.mode == Mode::Addresses && is_the_clusters && pool.observed.is_some()
+    };
+    let holds_addresses = survey.settings.pool_kind == PoolKind::Addresses && survey.owner.class().is_none();
+    for pool in pools.iter_mut().filter(|pool| holds_addresses && may_be_named(pool)) {
+        // ARM refuses a machine that joins by NIC, and its migration API leaves the pool in models and instances.
         let mut found = Found::new(survey, pool.balancer, &pool.name);
         let is_new = pool.observed.is_some_and(|it| it.addresses.is_empty());
-        found.find_models(survey, &BTreeSet::new(), is_new);
+        let instances = found.known_instances(survey);
+        let sets = instances.iter().map(|id| id.root()).collect();
+        found.find_models(survey, &sets, is_new || survey.settings.use_migration_api);
+        found.find_machines(survey, instances);
         let change = Change::new(Verb::Remove, pool.id.label(), "the pool holds addresses");
         found.write(survey, pool.balancer, &change, writes);
         pool.awaits_models = is_new && found.vacancy(survey) == Vacancy::Emptying;
@@ -77,6 +75,15 @@ fn is_refusing(survey: &Survey, id: &ResourceId) -> bool {
     survey.azure.setback(id).is_some_and(Setback::is_lasting)
 }
 
+/// A write to the NIC of a dying VM fails, and may leave it blocking its load balancer.
+fn may_write_nic_of(survey: &Survey, vm: &ResourceId) -> bool {
+    match survey.azure.fresh::<Vm>(vm) {
+        Observed::Present(vm) => vm.meta.state != State::Deleting,
+        Observed::Absent => true,
+        Observed::Unknown => survey.azure.has_failed_read(vm),
+    }
+}
+
 /// What still refers to a pool.
 struct Found<'a> {
     pool: ResourceId,
@@ -84,8 +91,6 @@ struct Found<'a> {
     was_refused: bool,
     models: Vec<Holder<'a>>,
     machines: Vec<Holder<'a>>,
-    /// The instances that are stopped, and so the likeliest to refuse a write.
-    risky: Vec<&'a ResourceId>,
     models_unread: bool,
     is_unread: bool,
     has_dying: bool,
@@ -101,7 +106,6 @@ impl<'a> Found<'a> {
             was_refused: survey.azure.setback(&balancer.id).is_some_and(|it| it.was_deletion),
             models: Vec::new(),
             machines: Vec::new(),
-            risky: Vec::new(),
             models_unread: false,
             is_unread: false,
             has_dying: false,
@@ -116,30 +120,37 @@ impl<'a> Found<'a> {
         let sets: BTreeSet<ResourceId> =
             instances.filter(|id| id.kind() == Kind::Instance).map(ResourceId::root).collect();
         found.find_models(survey, &sets, true);
-        found.models_unread = found.is_unread;
 
         // A load balancer may not list a deallocated instance, so the sets are asked too.
         for set in sets.iter().filter(|_| pool.addresses.is_empty()) {
             found.is_unread |=
                 matches!(survey.azure.listed(&set.child("virtualMachines", "0").collection()), Err(None));
         }
-        let known = survey.azure.all::<Vm>(Kind::Instance).filter(|vm| found.refers(&vm.meta, vm.profile.as_ref()));
-        let ids: BTreeSet<&ResourceId> = known.map(|vm| &vm.meta.id).chain(&pool.machines).collect();
+        let mut ids = found.known_instances(survey);
+        ids.extend(pool.machines.iter().filter(|id| with_nics || id.kind() == Kind::Instance));
+        found.find_machines(survey, ids);
+        found
+    }
+
+    fn known_instances(&self, survey: &Survey<'a>) -> BTreeSet<&'a ResourceId> {
+        let all = survey.azure.all::<Vm>(Kind::Instance);
+        all.filter(|vm| self.refers(&vm.meta, vm.profile.as_ref())).map(|vm| &vm.meta.id).collect()
+    }
+
+    fn find_machines(&mut self, survey: &Survey<'a>, ids: BTreeSet<&ResourceId>) {
         for id in ids {
             if id.kind() == Kind::Instance {
-                let vm = found.read(survey, id, survey.azure.fresh::<Vm>(id));
-                found.risky.extend(vm.filter(|vm| vm.stopped).map(|vm| &vm.meta.id));
-                found.add(
+                let vm = self.read(survey, id, survey.azure.fresh::<Vm>(id));
+                self.add(
                     survey,
                     vm.and_then(|vm| Some(Holder { meta: &vm.meta, profile: vm.profile.as_ref()?, vm: None })),
                 );
-            } else if with_nics && let Some(nic) = found.read(survey, id, survey.azure.fresh::<Nic>(id)) {
-                let vm = nic.vm.as_ref().and_then(|id| found.read(survey, id, survey.azure.fresh::<Vm>(id)));
-                found.has_dying |= vm.is_some_and(|vm| vm.meta.state == State::Deleting);
-                found.add(survey, Some(Holder { meta: &nic.meta, profile: &nic.profile, vm: nic.vm.as_ref() }));
+            } else if let Some(nic) = self.read(survey, id, survey.azure.fresh::<Nic>(id))
+                && nic.vm.as_ref().is_none_or(|vm| may_write_nic_of(survey, vm))
+            {
+                self.add(survey, Some(Holder { meta: &nic.meta, profile: &nic.profile, vm: nic.vm.as_ref() }));
             }
         }
-        found
     }
 
     /// A scale set without instances shows only in a list.
@@ -153,8 +164,7 @@ impl<'a> Found<'a> {
             self.was_refused
                 .then(|| Collection::in_subscription(survey.settings.machine_group.subscription(), Kind::ScaleSet)),
         );
-        self.is_unread |=
-            collections.iter().filter(|collection| matches!(azure.listed(collection), Err(None))).count() > 0;
+        self.is_unread |= collections.iter().filter(|collection| azure.is_list_awaited(collection)).count() > 0;
         let listed = azure.all::<ScaleSet>(Kind::ScaleSet).filter(|set| self.refers(&set.meta, set.profile.as_ref()));
         let unlisted = with_instances.iter().filter(|id| azure.known::<ScaleSet>(id).is_unknown());
         for id in listed.map(|set| &set.meta.id).chain(unlisted).collect::<Vec<_>>() {
@@ -162,6 +172,7 @@ impl<'a> Found<'a> {
             self.warnings.extend(rollout_warning(set));
             self.add(survey, set.profile.as_ref().map(|profile| Holder { meta: &set.meta, profile, vm: None }));
         }
+        self.models_unread = self.is_unread;
     }
 
     /// A write that failed, or that a deletion cut short, may show as made, and still have left the machine in the pool.
@@ -187,20 +198,6 @@ impl<'a> Found<'a> {
             _ if holder.meta.state == State::Deleting => self.has_dying = true,
             Kind::ScaleSet => self.models.push(holder),
             _ => self.machines.push(holder),
-        }
-    }
-
-    /// One machine that stays keeps every address out, so the healthy ones serve until the doubtful ones have left.
-    fn keep_to_the_riskiest(&mut self, survey: &Survey) {
-        let is_risky = |it: &Holder| {
-            self.risky.contains(&&it.meta.id)
-                || it.meta.state == State::Failed
-                || survey.azure.setback(&it.meta.id).is_some()
-        };
-        if !self.models.is_empty() || self.has_unreadable {
-            self.machines.clear();
-        } else if self.machines.iter().any(is_risky) {
-            self.machines.retain(is_risky);
         }
     }
 

@@ -23,13 +23,6 @@ pub fn pools(machine: &Document) -> BTreeSet<ResourceId> {
     }
 }
 
-/// The write that takes a scale set's model out of a pool.
-pub fn without(model: &Document, pool: &ResourceId) -> Option<(ResourceId, Document)> {
-    let Ok(Resource::ScaleSet(set)) = Resource::parse(model) else { return None };
-    let body = set.profile.filter(|profile| profile.is_in(pool))?.body(&[], std::slice::from_ref(pool));
-    Some((set.meta.id, body))
-}
-
 /// The IP configurations in a pool.
 pub fn members(pool: &mut Value) -> Vec<ResourceId> {
     parts(pool, CONFIGURATIONS).iter().filter_map(reference).collect()

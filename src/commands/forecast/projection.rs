@@ -102,12 +102,6 @@ impl ArmClient for Projection<'_> {
             if let Some(pool) = part(self.lock().edit(id), POOLS, name) {
                 membership::replace_by_addresses(pool, addresses);
             }
-            for group in members.iter().map(ResourceId::group).collect::<BTreeSet<_>>() {
-                let models = self.list(&group.collection(Kind::ScaleSet)).await?;
-                for (set, body) in models.iter().filter_map(|model| membership::without(model, &pool)) {
-                    self.put(&set, &body, &Precondition::None).await?;
-                }
-            }
         }
         Ok(())
     }

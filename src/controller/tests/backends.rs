@@ -6,53 +6,19 @@ use super::rig::{INTERNAL, Rig, annotated, on_port};
 use crate::config::{PoolKind, Preconfigured};
 use crate::model::{EXCLUDE_LABEL, EndpointSlice, Kind, Protocol, ServiceKey};
 use crate::simulator::json::link;
-use crate::simulator::{Fault, ScaleSet, Vm};
+use crate::simulator::{Fault, ScaleSet};
 
-fn mixed() -> Rig {
-    let rig = Rig::new();
-    rig.add_scale_set(ScaleSet::named("main"), 2);
-    rig.add_scale_set(ScaleSet { flexible: true, ..ScaleSet::named("flex") }, 1);
-    let group = Some(rig.azure.group().sibling("far"));
-    rig.cluster.apply_node(rig.azure.add_vm(Vm { group, secondary_nics: vec!["storage".into()], ..Vm::named("far") }));
-    rig
-}
-
-fn exclude(rig: &Rig, node: &str) {
+pub fn exclude(rig: &Rig, node: &str) {
     rig.cluster.update_node(node, |node| drop(node.labels.insert(EXCLUDE_LABEL.into(), String::new())));
 }
 
-fn endpoints(rig: &Rig, key: &ServiceKey, nodes: &[&str]) {
+pub fn endpoints(rig: &Rig, key: &ServiceKey, nodes: &[&str]) {
     let nodes = nodes.iter().map(|node| (node.to_string(), true)).collect();
     rig.cluster.apply_slice(EndpointSlice { name: key.name().into(), service: key.clone(), nodes, ready_endpoints: 1 });
 }
 
 #[tokio::test(start_paused = true)]
-async fn pools_migrate_both_ways_and_keep_the_address() {
-    for use_api in [false, true] {
-        let mut rig = mixed();
-        rig.settings.use_migration_api = use_api;
-        let key = rig.serve("web", json!({})).await;
-        let address = rig.address(&key);
-        for kind in [PoolKind::Addresses, PoolKind::Nics] {
-            rig.settings.pool_kind = kind;
-            rig.azure.clear_calls();
-            rig.start().await;
-            rig.settle().await;
-            assert_eq!((rig.served_by(&key), rig.address(&key), rig.is_ready(&key)), (rig.nodes(), address, true));
-            let pool = &rig.azure.get(&rig.id(Kind::LoadBalancer, "kubernetes")).unwrap()["properties"]["backendAddressPools"]
-                [0];
-            let has_nics = pool["properties"]["backendIPConfigurations"].as_array().is_some_and(|it| !it.is_empty());
-            assert_eq!(has_nics, kind == PoolKind::Nics);
-            let interrupts = rig.warnings(&key).iter().any(|warning| warning.contains("interrupts traffic"));
-            assert_eq!(interrupts, !use_api || kind == PoolKind::Nics);
-        }
-        rig.remove(&key).await;
-        rig.assert_nothing_left();
-    }
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_pool_that_the_api_server_uses_keeps_its_kind_and_its_control_plane() {
+async fn a_pool_that_the_api_server_uses_keeps_its_kind_and_its_excluded_nodes() {
     let mut rig = Rig::new();
     let key = rig.serve("web", json!({})).await;
     let id = rig.id(Kind::LoadBalancer, "kubernetes");
@@ -68,7 +34,12 @@ async fn a_pool_that_the_api_server_uses_keeps_its_kind_and_its_control_plane() 
     rig.cluster.update_node("w1", |node| {
         drop(node.labels.insert("node-role.kubernetes.io/control-plane".into(), String::new()))
     });
-    exclude(&rig, "w1");
+    rig.add_vm("w3");
+    rig.settle().await;
+    exclude(&rig, "w2");
+    rig.settle().await;
+    rig.assert_served_by(&key, &["w1", "w2", "w3"]);
+    rig.stop().await;
     rig.settings.pool_kind = PoolKind::Addresses;
     rig.azure.clear_calls();
     rig.settle().await;
@@ -277,29 +248,6 @@ async fn a_service_that_does_not_parse_still_follows_its_pods_and_stays_restrict
     rig.settle().await;
     rig.assert_served_by(&key, &["w3"]);
     assert!(rig.azure.reach(rig.address(&key), Protocol::Tcp, 80, "10.255.0.1".parse().unwrap()).is_empty());
-}
-
-#[tokio::test(start_paused = true)]
-async fn a_migration_that_cannot_finish_does_not_begin() {
-    let mut rig = Rig::empty();
-    rig.add_scale_set(ScaleSet::named("main"), 2);
-    let key = rig.serve("web", json!({})).await;
-    rig.azure.deallocate(&rig.vm_of("main000001"));
-    rig.azure.inject(Fault::refuse(409, "OperationNotAllowed").writes().path("virtualMachines/1").always());
-    for (kind, fault) in [
-        (PoolKind::Addresses, Some(Fault::refuse(403, "AuthorizationFailed").path("Microsoft.Compute"))),
-        (PoolKind::Nics, None),
-    ] {
-        rig.settings.pool_kind = kind;
-        rig.start().await;
-        rig.settle().await;
-        rig.assert_served_by(&key, &["main000000"]);
-        rig.azure.clear_faults();
-        rig.wait(70).await;
-        rig.assert_served_by(&key, &["main000000"]);
-        assert!(rig.is_ready(&key));
-        fault.into_iter().for_each(|fault| rig.azure.inject(fault.always()));
-    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -2,9 +2,11 @@
 
 mod addresses;
 mod backends;
+mod conversion;
 mod crashes;
 mod last_frontend;
 mod limits;
+mod membership;
 mod memory;
 mod mocked;
 mod neighbours;

@@ -60,7 +60,7 @@ async fn a_restart_reads_by_page_and_writes_nothing() {
     rig.start().await;
     rig.settle().await;
     rig.assert_no_writes();
-    assert!(rig.azure.reads() <= 5, "{:#?}", rig.azure.calls().iter().map(ToString::to_string).collect::<Vec<_>>());
+    assert!(rig.azure.reads() <= 6, "{:#?}", rig.azure.calls().iter().map(ToString::to_string).collect::<Vec<_>>());
 }
 
 #[tokio::test(start_paused = true)]

@@ -3,7 +3,7 @@
 
 use azure_mgmt_compute::package_2024_07_01::models as compute;
 use azure_mgmt_network::package_2024_03::models::SubResource;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Meta, Named, id_of, or_default};
@@ -19,6 +19,8 @@ pub struct Vm {
     pub set: Option<ResourceId>,
     /// It is stopped or deallocated. Known only for instances.
     pub stopped: bool,
+    /// Its provisioning failed for a reason that no write of its network mends, such as an extension.
+    pub failed_elsewhere: bool,
     /// Only instances have one; a VM's membership is on its NIC.
     pub profile: Option<NetworkProfile>,
 }
@@ -101,14 +103,14 @@ impl NetworkProfile {
     }
 
     /// Compute keeps what a write leaves out, and sending the rest back would need rights on the image.
-    fn of_compute(location: Option<String>, path: &[&str], profile: Option<Value>) -> serde_json::Result<Option<Self>> {
+    fn of_compute(site: Site, path: &[&str], profile: Option<Value>) -> serde_json::Result<Option<Self>> {
         const NICS: &str = "networkInterfaceConfigurations";
         let Some(profile) = profile.filter(|profile| profile[NICS].is_array()) else { return Ok(None) };
         let nics = Vec::<Named<NicProperties>>::deserialize(&profile[NICS])?;
         let pointer = |index| format!("/properties/{}/{NICS}/{index}", path.join("/"));
         let nics: Vec<_> = nics.iter().enumerate().map(|(index, nic)| (pointer(index), &nic.properties)).collect();
         let properties = path.iter().rev().fold(profile, |inner, field| json!({ *field: inner }));
-        Ok(Some(Self::new(json!({"location": location, "properties": properties}).into(), &nics)))
+        Ok(Some(Self::new(Document::of(&Located { site, properties }), &nics)))
     }
 
     fn joining(&self, family: Family) -> Option<&IpConfiguration> {
@@ -148,10 +150,20 @@ impl NetworkProfile {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, Serialize)]
 struct Located<P> {
-    location: Option<String>,
+    #[serde(flatten)]
+    site: Site,
     properties: P,
+}
+
+/// What every write to Compute has to repeat.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Site {
+    location: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extended_location: Option<Value>,
 }
 
 impl Nic {
@@ -189,20 +201,22 @@ impl Vm {
             code: Option<String>,
         }
 
-        let Located::<Properties> { location, properties: spec } = document.parse()?;
+        let Located::<Properties> { site, properties: spec } = document.parse()?;
         let is_instance = meta.id.kind() == Kind::Instance;
         let mut nics =
             spec.network_profile.filter(|_| !is_instance).map(|it| it.network_interfaces).unwrap_or_default();
         nics.sort_by_key(|nic| nic.properties.as_ref().and_then(|spec| spec.primary) != Some(true));
-        let mut codes = spec.instance_view.into_iter().flat_map(|view| view.statuses).filter_map(|status| status.code);
-        let is_off = |code: &str| ["powerstate/stop", "powerstate/dealloc"].iter().any(|off| code.starts_with(off));
+        let codes = spec.instance_view.into_iter().flat_map(|view| view.statuses).filter_map(|status| status.code);
+        let codes = codes.collect::<Vec<_>>().join(" ").to_ascii_lowercase();
+        let has_any = |parts: &[&str]| parts.iter().any(|part| codes.contains(part));
         let set = spec.virtual_machine_scale_set.or(spec.availability_set);
         Ok(Self {
             nics: nics.iter().filter_map(|nic| nic.sub_resource.id.as_deref()?.parse().ok()).collect(),
             set: if is_instance { meta.id.parent() } else { set.as_ref().and_then(id_of) },
-            stopped: codes.any(|code| is_off(&code.to_ascii_lowercase())),
+            stopped: has_any(&["powerstate/stop", "powerstate/dealloc"]),
+            failed_elsewhere: has_any(&["extension", "allocationfailed", "osprovisioning"]),
             profile: NetworkProfile::of_compute(
-                location,
+                site,
                 &["networkProfileConfiguration"],
                 spec.network_profile_configuration,
             )?,
@@ -222,7 +236,7 @@ impl ScaleSet {
             virtual_machine_profile: Value,
         }
 
-        let Located::<Properties> { location, properties: spec } = document.parse()?;
+        let Located::<Properties> { site, properties: spec } = document.parse()?;
         let model = &spec.virtual_machine_profile;
         let mut network = model["networkProfile"].as_object().cloned();
         if let (Some(network), Some(compute::OrchestrationMode::Flexible)) = (&mut network, spec.orchestration_mode) {
@@ -240,7 +254,7 @@ impl ScaleSet {
             lacks_ipv6: model["osProfile"]["windowsConfiguration"].is_object()
                 && (names_2019("sku") || names_2019("id")),
             profile: NetworkProfile::of_compute(
-                location,
+                site,
                 &["virtualMachineProfile", "networkProfile"],
                 network.map(Value::Object),
             )?,

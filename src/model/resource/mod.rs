@@ -2,6 +2,7 @@
 
 mod balancer;
 mod machine;
+mod network;
 mod private_link;
 mod public_ip;
 mod security_group;
@@ -12,6 +13,7 @@ use serde::{Deserialize, Deserializer};
 
 pub use balancer::{BalancingRule, Children, Frontend, HealthProbe, LoadBalancer, OtherRule, Pool, holder_of};
 pub use machine::{NetworkProfile, Nic, ScaleSet, Vm};
+pub use network::VirtualNetwork;
 pub use private_link::{PrivateLinkService, Subnet};
 pub use public_ip::PublicIp;
 pub use security_group::{SecurityGroup, SecurityRule};
@@ -110,6 +112,7 @@ resources! {
     SecurityGroup: Kind::SecurityGroup,
     PrivateLinkService: Kind::PrivateLink,
     Subnet: Kind::Subnet,
+    VirtualNetwork: Kind::VirtualNetwork,
     Nic: Kind::Nic,
     Vm: Kind::Vm | Kind::Instance,
     ScaleSet: Kind::ScaleSet,

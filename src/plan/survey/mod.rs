@@ -28,6 +28,7 @@ pub struct Survey<'a> {
     pub balancers: Vec<Balancer<'a>>,
     /// In lower case.
     cluster_pools: [String; 2],
+    interim_pools: [String; 2],
     pub live: HashMap<Base, &'a Service>,
     /// For names in which a long cluster name has cut the base short.
     live_in_order: OnceCell<BTreeMap<Base, &'a Service>>,
@@ -96,6 +97,7 @@ impl<'a> Survey<'a> {
             azure,
             balancers,
             cluster_pools: Family::BOTH.map(|family| settings.owner.cluster_pool(family).to_lowercase()),
+            interim_pools: Family::BOTH.map(|family| settings.owner.interim_pool(family)),
             live: cluster.services.values().map(|service| (service.base, service)).collect(),
             live_in_order: OnceCell::new(),
             publishers: OnceCell::new(),
@@ -306,8 +308,13 @@ impl<'a> Survey<'a> {
         self.cluster_pools.iter().any(|key| balancer.pools.contains_key(key.as_str()))
     }
 
+    /// Whether a pool is the cluster's, or stands in for that.
     pub fn is_cluster_pool(&self, key: &str) -> bool {
-        self.cluster_pools.iter().any(|name| name.eq_ignore_ascii_case(key))
+        self.cluster_pools.iter().any(|name| name.eq_ignore_ascii_case(key)) || self.is_interim_pool(key)
+    }
+
+    pub fn is_interim_pool(&self, key: &str) -> bool {
+        self.interim_pools.iter().any(|name| name.eq_ignore_ascii_case(key))
     }
 }
 

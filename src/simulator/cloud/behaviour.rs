@@ -13,6 +13,8 @@ pub struct Behaviour {
     pub write_time: RangeInclusive<Duration>,
     /// Overrides `write_time`.
     pub write_time_by_kind: BTreeMap<Kind, RangeInclusive<Duration>>,
+    /// How long after its reply `migrateToIpBased` converts a pool.
+    pub migration_time: Duration,
     /// How long a reply travels. It tells of the moment at which the request arrived.
     pub latency: RangeInclusive<Duration>,
     /// The `Retry-After` of a running operation, in seconds.
@@ -32,6 +34,7 @@ impl Default for Behaviour {
         Self {
             write_time: Duration::ZERO..=Duration::ZERO,
             write_time_by_kind: BTreeMap::new(),
+            migration_time: Duration::ZERO,
             latency: Duration::ZERO..=Duration::ZERO,
             poll_after: None,
             page_size: 100,

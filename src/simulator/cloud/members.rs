@@ -81,13 +81,19 @@ impl Store {
                 members.entry(pool.to_lowercase()).or_default().push(Attachment { ..attachment });
             }
         }
+        members.retain(|pool, _| !self.holds_addresses(pool));
         members
     }
 
-    /// Takes every machine and model out of a pool.
-    pub fn dissolve(&mut self, pool: &str) {
+    /// A machine that names such a pool is no member of it.
+    pub fn holds_addresses(&self, pool: &str) -> bool {
+        self.find_part(Kind::Pool, pool).is_some_and(|(_, pool)| !children(pool, ADDRESSES).is_empty())
+    }
+
+    /// Takes every resource of these kinds out of a pool.
+    pub fn dissolve(&mut self, pool: &str, kinds: &[Kind]) {
         let pool = pool.to_lowercase();
-        let holders = self.attachable().chain(self.all(Kind::ScaleSet));
+        let holders = kinds.iter().flat_map(|kind| self.all(*kind));
         let holds =
             |stored: &&Stored| stored.versions().any(|version| pools_of(stored.id.kind(), version).contains(&pool));
         let members: Vec<ResourceId> = holders.filter(holds).map(|stored| stored.id.clone()).collect();

@@ -10,6 +10,7 @@ mod direct;
 mod faults;
 mod fleet;
 mod members;
+mod migration;
 mod operation;
 mod provide;
 mod read;
@@ -62,6 +63,8 @@ struct Cloud {
     born: Instant,
     store: Store,
     operations: Operations,
+    /// The pools that are being converted to addresses, and when each is done.
+    migrations: Vec<(Instant, ResourceId)>,
     throttle: Throttle,
     calls: Vec<Call>,
     machines_made: u32,
@@ -87,6 +90,7 @@ impl Azure {
             born: Instant::now(),
             store: Store::default(),
             operations: Operations::default(),
+            migrations: Vec::new(),
             throttle: Throttle::default(),
             calls: Vec::new(),
             machines_made: 0,
@@ -111,6 +115,7 @@ impl Azure {
     }
 
     fn finish_due_operations(&self) {
+        self.lock().finish_due_migrations();
         while let Some(_written) = self.finish_next_operation() {
             #[cfg(any(test, feature = "unstable"))]
             self.announce(&_written, Stage::Ended);

@@ -112,7 +112,8 @@ impl Store {
         let floating = *property(rule, "enableFloatingIP") == true;
         let arrives = |member: Attachment<'_>| {
             let own = member.address.filter(|own| own.is_ipv4() == packet.destination.is_ipv4())?;
-            let joined = listed.contains(&own) || references(member.configuration, POOLS).any(|id| is(&pool["id"], id));
+            let names_it = references(member.configuration, POOLS).any(|id| is(&pool["id"], id));
+            let joined = listed.contains(&own) || names_it && children(pool, ADDRESSES).is_empty();
             let packet = Packet { destination: if floating { packet.destination } else { own }, port, ..packet };
             (joined && self.admits(&member, packet)).then(|| self.running_machine(member.owner))?
         };
@@ -169,7 +170,7 @@ impl Store {
         }
     }
 
-    fn is_private(&self, address: IpAddr) -> bool {
+    pub(super) fn is_private(&self, address: IpAddr) -> bool {
         let spaces = self
             .all(Kind::VirtualNetwork)
             .flat_map(|network| items(&property(&network.document, "addressSpace")["addressPrefixes"]));

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use http::Method;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::Cloud;
 use super::members::{ADDRESSES, pools_of};
 use super::operation::Failure;
-use super::reply::{Refusal, Reply, require};
+use super::reply::{Refusal, Reply};
 use super::request::{Request, Target};
 use super::rules::{self, FRONTENDS, LINKED_FRONTENDS};
 use super::store::{State, Store, holder, stored_id};
@@ -71,6 +71,7 @@ impl Cloud {
         rules::require_shape(id.kind(), &body)?;
         let old = self.store.document(id).cloned().unwrap_or_default();
         if id.kind().is_compute() {
+            rules::check_site(id, &old, &body)?;
             take_property(&mut body, "instanceView");
             let patch = std::mem::replace(&mut body, old);
             merge(&mut body, patch);
@@ -116,33 +117,6 @@ impl Cloud {
             None => rules::check_deletion(&self.store, id)?,
         }
         Ok(self.start_operation(request, id, remainder, failure))
-    }
-
-    /// Turns the NIC members of pools into addresses, without a gap in traffic.
-    fn migrate(&mut self, id: &ResourceId, body: &Value) -> Result<Reply, Refusal> {
-        let mut document = self.store.document(id).cloned().unwrap_or_default();
-        let names = items(&body["pools"]);
-        for name in names {
-            let known = children(&document, "backendAddressPools").iter().any(|pool| is(&pool["name"], text(name)));
-            require!(known, "InvalidResourceReference", "{id} has no pool {name}.");
-        }
-        let chosen = |pool: &&mut Value| names.is_empty() || names.iter().any(|name| is(&pool["name"], text(name)));
-        let mut migrated = Vec::new();
-        for pool in children_mut(&mut document, "backendAddressPools").iter_mut().filter(chosen) {
-            let pool_id = text(&pool["id"]).to_lowercase();
-            if let Some(members) = self.store.members().get(&pool_id) {
-                let entries = members.iter().enumerate().map(|(index, member)| {
-                    let network = parent_of(reference(member.configuration, "subnet").unwrap_or_default());
-                    let properties = json!({ "ipAddress": member.address, "virtualNetwork": link(network) });
-                    json!({ "name": format!("migrated-{index}"), "properties": properties })
-                });
-                set_property(pool, ADDRESSES, entries.collect());
-            }
-            self.store.dissolve(&pool_id);
-            migrated.push(pool["name"].clone());
-        }
-        self.store.replace(id, Some(document));
-        Ok(Reply::new(200, json!({ "migratedPools": migrated })))
     }
 }
 
@@ -190,7 +164,7 @@ impl Store {
         for pool in
             references(&old, "backendAddressPools").filter(|pool| child(new, "backendAddressPools", pool).is_none())
         {
-            self.dissolve(pool);
+            self.dissolve(pool, &[Kind::Nic, Kind::Instance, Kind::ScaleSet]);
         }
         let Some(mut document) = document else {
             self.remove(id);

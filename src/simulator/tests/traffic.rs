@@ -87,7 +87,10 @@ async fn addresses_are_written_only_through_the_pool() {
     rig.put(&rig.pool(), pool).await.unwrap();
     rig.put(&rig.lb(), rig.balancer()).await.unwrap();
     assert_eq!(rig.reached(), ["a"]);
-    assert_refused(rig.join(&rig.id(Kind::Nic, "a-nic")).await, "BackendPoolMixesNicsAndAddresses");
+    assert_refused(
+        rig.join(&rig.id(Kind::Nic, "a-nic")).await,
+        "CannotMixIPBasedAddressesAndIPConfigurationsOnLoadBalancerBackendAddressPool",
+    );
 }
 
 #[tokio::test(start_paused = true)]

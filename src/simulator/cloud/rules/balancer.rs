@@ -188,7 +188,11 @@ fn check_members(store: &Store, id: &ResourceId, new: &Value) -> Result<(), Refu
 /// Judges the body of a PUT to a pool's own URL.
 pub fn check_pool(store: &Store, id: &ResourceId, pool: &Value) -> Result<(), Refusal> {
     let has_nics = store.attachable().any(|member| pools_of(member.id.kind(), &member.document).contains(id.folded()));
-    require!(!has_nics, "ModificationOfNICIpConfigBackendPoolNotSupported", "{id} holds NICs.");
+    require!(
+        !has_nics || store.holds_addresses(id.as_str()),
+        "ModificationOfNICIpConfigBackendPoolNotSupported",
+        "{id} holds NICs."
+    );
     let entries = children(pool, ADDRESSES);
     require!(entries.len() <= 5000, "BackendAddressCountLimitReached", "{id} has more than 5000 addresses.");
     let (mut names, mut addresses) = (BTreeSet::new(), BTreeSet::new());
@@ -210,6 +214,11 @@ pub fn check_pool(store: &Store, id: &ResourceId, pool: &Value) -> Result<(), Re
             store.find(Kind::VirtualNetwork, network).is_some(),
             "InvalidResourceReference",
             "{name} in {id} has no network."
+        );
+        require!(
+            own.is_some_and(|own| store.is_private(own)),
+            "InvalidBackendAddress",
+            "{name} lies outside its network."
         );
     }
     Ok(())

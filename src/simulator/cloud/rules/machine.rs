@@ -12,6 +12,13 @@ use crate::simulator::cloud::reply::{Refusal, require};
 use crate::simulator::cloud::store::Store;
 use crate::simulator::json::{children, is, property, references};
 
+/// Judges the body of a write to Compute.
+pub fn check_site(id: &ResourceId, old: &Value, body: &Value) -> Result<(), Refusal> {
+    let site = &old["extendedLocation"];
+    require!(old.is_null() || *site == body["extendedLocation"], "InvalidExtendedLocation", "{id} lies in {site}.");
+    Ok(())
+}
+
 pub fn check(store: &Store, id: &ResourceId, old: &Value, new: &Value) -> Result<(), Refusal> {
     let kind = id.kind();
     let stays_connected =
@@ -26,8 +33,8 @@ pub fn check(store: &Store, id: &ResourceId, old: &Value, new: &Value) -> Result
                 require_provisioned(balancer)?;
             }
             require!(
-                children(found, ADDRESSES).is_empty(),
-                "BackendPoolMixesNicsAndAddresses",
+                children(found, ADDRESSES).is_empty() || joined.contains(&pool.to_lowercase()),
+                "CannotMixIPBasedAddressesAndIPConfigurationsOnLoadBalancerBackendAddressPool",
                 "{pool} holds addresses, so {id} cannot join."
             );
             if children(&balancer.document, FRONTENDS).is_empty() {

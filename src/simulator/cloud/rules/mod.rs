@@ -12,6 +12,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 pub use balancer::check_pool;
+pub use machine::check_site;
 pub use public_ip::assign_public_address;
 
 use super::LOCATION;
