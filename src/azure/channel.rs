@@ -120,12 +120,12 @@ impl Channel {
     }
 
     async fn exchange(&self, url: &Url, call: Call<'_>) -> Result<(Reply, Token), ArmError> {
-        let admission = self.budget.admit(call.target, call.access).await?;
+        let mut admission = self.budget.admit(call.target, call.access).await?;
         // The wait for admission could outlast a token taken before it.
         let token = self.tokens.token().await?;
         let request = self.request(url, call, &token)?;
         let (method, path, started) = (call.access.method(), printable(url.path()), Instant::now());
-        let result = send_in_time(&*self.transport, request).await;
+        let result = admission.wait_for(send_in_time(&*self.transport, request)).await;
         let (status, took) = (result.as_ref().ok().map(|reply| reply.status().as_u16()), started.elapsed());
         self.telemetry.arm_request(&method, call.target.kind, status, took);
         let mut reply = result.map(Reply).map_err(|why| {

@@ -16,7 +16,7 @@ pub trait ArmClient: Send + Sync {
     /// Reads every page of a list. Lists lag, so a resource that is missing here may still exist.
     async fn list(&self, collection: &Collection) -> Result<Vec<Document>, ArmError>;
 
-    /// Creates or replaces a resource, and waits for the operation to end.
+    /// Creates or replaces a resource, and waits for the operation to end. Read-only fields need not be sent.
     async fn put(&self, id: &ResourceId, body: &Document, precondition: &Precondition) -> Result<(), ArmError>;
 
     /// Deletes a resource, and waits for the operation to end. One that is already gone counts as deleted.

@@ -17,7 +17,7 @@ use super::operation;
 use super::reply::Reply;
 use super::target::{Access, Target};
 use super::transport::{NetworkTransport, Transport};
-use super::zones;
+use super::{writable, zones};
 use crate::config::{Connection, Credential};
 use crate::model::{ArmError, Collection, Document, ErrorClass, Kind, Precondition, ResourceId};
 use crate::telemetry::Telemetry;
@@ -78,6 +78,7 @@ impl HttpArmClient {
         for pause in READ_RETRIES {
             match self.channel.send(call).await {
                 Err(error) if is_worth_retrying(&error) => {
+                    let pause = pause.mul_f64(1.0 - fastrand::f64() / 4.0);
                     tokio::time::sleep(pause.max(error.retry_after().unwrap_or_default())).await;
                 }
                 result => return result,
@@ -135,7 +136,8 @@ impl ArmClient for HttpArmClient {
     }
 
     async fn put(&self, id: &ResourceId, body: &Document, precondition: &Precondition) -> Result<(), ArmError> {
-        operation::run(&self.channel, Call { body: Some(body), precondition, ..Call::new(Access::Put, id) }).await
+        let body = writable::body(id.kind(), body);
+        operation::run(&self.channel, Call { body: Some(&body), precondition, ..Call::new(Access::Put, id) }).await
     }
 
     async fn delete(&self, id: &ResourceId, precondition: &Precondition) -> Result<(), ArmError> {

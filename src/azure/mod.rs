@@ -18,6 +18,7 @@ mod target;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod writable;
 mod zones;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

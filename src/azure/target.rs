@@ -11,11 +11,15 @@ pub enum Provider {
     Compute,
 }
 
-/// Calls about machines come by the thousand, and must not delay those that publish a Service.
+/// Calls that come in great numbers must not delay the few on which every Service depends. Each class has connections
+/// of its own, and leaves some of every limit to those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
-    Foreground,
-    Background,
+    /// Load balancers, security groups and the like, through which a Service is closed or restricted.
+    Shared,
+    /// Single public IPs.
+    Addresses,
+    Machines,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,8 +76,12 @@ impl<'a> Target<'a> {
         }
     }
 
-    pub fn priority(self) -> Priority {
-        if self.kind.is_machine() || self.is_scale_set_nic() { Priority::Background } else { Priority::Foreground }
+    pub fn priority(self, access: Access) -> Priority {
+        match self.kind {
+            kind if kind.is_machine() || self.is_scale_set_nic() => Priority::Machines,
+            Kind::PublicIp if access != Access::List => Priority::Addresses,
+            _ => Priority::Shared,
+        }
     }
 
     /// The API version to ask for, and the one for clouds that refuse it.

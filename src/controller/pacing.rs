@@ -7,11 +7,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use crate::model::{Kind, Precondition, ResourceId};
-use crate::plan::Write;
+use crate::plan::{Verb, Write};
 
 /// Services that change within this time of each other are one burst.
 const BURST_GAP: Duration = Duration::from_millis(60);
 const LONGEST_BURST: Duration = Duration::from_secs(1);
+/// A public IP that takes longer than this may take for ever, and nothing waits for it.
+const LONGEST_CREATION: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct Pacing {
@@ -38,7 +40,7 @@ impl Pacing {
     }
 
     pub fn write_ended(&mut self, id: &ResourceId, succeeded: bool, now: Duration) {
-        if let Some(began) = self.creating.remove(id).filter(|_| succeeded) {
+        if let Some(began) = self.creating.remove(id).filter(|began| succeeded && now - *began < LONGEST_CREATION) {
             self.creation_time = now - began;
             self.created.insert(id.clone());
         }
@@ -47,6 +49,7 @@ impl Pacing {
     /// Takes the writes that should wait out of a plan. `is_unread` tells whether a new public IP has yet to be seen.
     pub fn hold(&mut self, writes: &mut Vec<Write>, now: Duration, is_unread: impl Fn(&ResourceId) -> bool) {
         self.created.retain(is_unread);
+        self.creating.retain(|_, began| now - *began < LONGEST_CREATION);
         let is_creating = !self.creating.is_empty() || !self.created.is_empty();
         let burst_ends = self.last_request.map(|at| at + BURST_GAP);
         let (held_before, mut deadline) = (std::mem::take(&mut self.held_since), None::<Duration>);
@@ -56,7 +59,9 @@ impl Pacing {
                 return true;
             }
             let since = held_before.get(id).copied().unwrap_or(now);
-            let for_addresses = is_creating.then(|| since + 2 * self.creation_time);
+            // Closing never waits for opening.
+            let closes = write.changes.iter().any(|change| change.verb == Verb::Remove);
+            let for_addresses = (is_creating && !closes).then(|| since + 2 * self.creation_time);
             let until =
                 for_addresses.max(burst_ends.map(|end| end.min(since + LONGEST_BURST))).filter(|until| *until > now);
             if let Some(until) = until {

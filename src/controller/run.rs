@@ -1,6 +1,6 @@
 //! The one task that owns the inventory.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::future::pending;
 use std::time::Duration;
 
@@ -18,8 +18,8 @@ use super::{Controller, perform_read, perform_write};
 use crate::cluster::{ClusterError, MemoryError, ServicePatch};
 use crate::config::PoolKind;
 use crate::inventory::{Answer, Fetch, Read};
-use crate::model::{ArmError, ErrorClass, Kind, Memory, ResourceId};
-use crate::plan::{Orphan, Plan, Progress, Write};
+use crate::model::{ArmError, Base, ErrorClass, Kind, Memory, Problem, ResourceId};
+use crate::plan::{Orphan, Plan, Progress, Verdict, Write};
 use crate::telemetry::Operation;
 
 /// News is gathered for at least this long, and for as long as the last plan took.
@@ -205,7 +205,7 @@ impl<'c> Loop<'c> {
             let save = async move { Done::Memory(controller.cluster.save_memory(&memory).await.map(|()| memory)) };
             self.jobs.push(save.boxed());
         }
-        let Plan { reads, mut writes, verdicts, is_rationed, refusals, orphans, .. } = plan;
+        let Plan { reads, mut writes, mut verdicts, is_rationed, refusals, orphans, .. } = plan;
         controller.telemetry.planned(self.now() - now);
         refusals.iter().for_each(|refusal| error!("{refusal}"));
         if let Some(orphans) = orphans {
@@ -230,6 +230,7 @@ impl<'c> Loop<'c> {
             if verdicts.iter().all(|verdict| is_known(&verdict.progress)) || !self.is_failing {
                 self.is_failing = verdicts.iter().any(|verdict| matches!(verdict.progress, Progress::Failed(_)));
             }
+            self.add_alterations(&mut verdicts);
             for patch in self.reporter.report(&self.observer.cluster, &verdicts, is_paused, now) {
                 let send = async move {
                     let result = controller.cluster.patch_service(&patch).await;
@@ -239,6 +240,20 @@ impl<'c> Loop<'c> {
             }
         }
         is_rationed && !is_paused && !controller.dry_run
+    }
+
+    /// The planner does not see what Azure alters, so its verdicts do not tell of it.
+    fn add_alterations(&self, verdicts: &mut [Verdict]) {
+        let mut problems = BTreeMap::<Option<Base>, Vec<&Problem>>::new();
+        for (problem, causes) in self.observer.inventory.alterations() {
+            let told = causes.map_or(vec![None], |causes| causes.iter().copied().map(Some).collect());
+            told.into_iter().for_each(|base| problems.entry(base).or_default().push(problem));
+        }
+        for verdict in verdicts.iter_mut().filter(|_| !problems.is_empty()) {
+            let Some(service) = self.observer.cluster.services.get(&verdict.key) else { continue };
+            let its = [None, Some(service.base)].into_iter().filter_map(|base| problems.get(&base)).flatten();
+            verdict.warnings.extend(its.copied().cloned());
+        }
     }
 
     fn start_write(&mut self, write: Write, began: Duration) {

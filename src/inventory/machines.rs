@@ -1,6 +1,6 @@
 //! From a Node's VM to the resource that holds its pool membership, by references alone.
 
-use super::{Observed, Reader};
+use super::reader::{Observed, Reader};
 use crate::model::ResourceId;
 use crate::model::resource::{Meta, NetworkProfile, Nic, Skip, Vm};
 

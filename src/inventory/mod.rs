@@ -2,192 +2,27 @@
 //!
 //! Nothing here performs I/O. Time arrives as an argument, counted from the start of the control loop.
 
+mod alterations;
+mod attempt;
 mod backoff;
 mod cluster;
+mod difference;
 mod entry;
 mod machines;
 mod reader;
 mod reads;
+mod rollback;
+mod search;
+mod setback;
 mod setbacks;
+mod shown;
+mod state;
 mod writes;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
-use std::sync::Arc;
-use std::time::Duration;
-
+pub use attempt::Attempt;
 pub use cluster::ClusterState;
-use entry::{Entry, Freshness};
-use hashbrown::{HashMap, HashSet};
 pub use machines::{Lookup, Machine};
 pub use reader::{Observed, Reader};
 pub use reads::{Answer, Fetch, Read};
-pub use setbacks::Setback;
-use setbacks::Setbacks;
-pub use writes::Attempt;
-
-use crate::model::resource::Resource;
-use crate::model::{Base, Collection, Kind, ResourceId};
-
-/// Machines are read again once in this many resyncs, unless a pool disagrees with the Nodes.
-const MACHINE_CYCLE: u64 = 10;
-/// An IP-based pool shows no sign of a dying VM, so this many machines are read again per resync.
-const MACHINES_PER_RESYNC: usize = 1000;
-const FEW_MACHINES: usize = 30;
-/// How long a read is waited for, where work can do without it.
-const PATIENCE: Duration = Duration::from_secs(5);
-/// What has not been read for this many resyncs is no longer of interest.
-const MEMORY: u64 = 30;
-
-#[derive(Clone, Default)]
-pub struct Inventory {
-    /// `None` inside an entry means that Azure confirmed the resource's absence.
-    resources: BTreeMap<ResourceId, Entry<Option<Arc<Resource>>>>,
-    /// A list's items are in `resources`; its own entry holds how many there were.
-    lists: BTreeMap<Collection, Entry<usize>>,
-    zones: Entry<Vec<String>>,
-    /// By the resource that each one holds.
-    writing: BTreeMap<ResourceId, Attempt>,
-    /// Load balancers whose last write was their own, so that their members go next.
-    members_turn: BTreeSet<ResourceId>,
-    /// When each pool was last written, so that pools take turns.
-    pool_writes: BTreeMap<ResourceId, u64>,
-    /// Until when each write that Azure answered early may still be at work.
-    late_ends: BTreeMap<ResourceId, Duration>,
-    setbacks: Setbacks,
-    /// Services first seen without the finalizer, so that nothing in Azure can be named after them.
-    newcomers: HashSet<Base>,
-    /// Addresses that each Service had, for as long as Azure or its status still mentions them.
-    past_addresses: HashMap<Base, BTreeSet<IpAddr>>,
-    addresses_listed_at: Duration,
-    /// Orders reads and writes.
-    tick: u64,
-    resyncs: u64,
-    now: Duration,
-}
-
-impl Inventory {
-    pub fn advance(&mut self, now: Duration) {
-        self.now = now;
-    }
-
-    /// When the next wait ends, after which a new plan may differ.
-    pub fn next_deadline(&self) -> Option<Duration> {
-        let reads = self.resources.values().flat_map(Entry::deadlines);
-        let lists = self.lists.values().flat_map(Entry::deadlines);
-        let all = reads.chain(lists).chain([self.zones.not_before]).chain(self.setbacks.deadlines());
-        all.filter(|at| *at > self.now).min()
-    }
-
-    pub fn writes_in_flight(&self) -> impl Iterator<Item = &Attempt> {
-        self.writing.values()
-    }
-
-    /// Has everything read again that the planner still looks at, which is how drift is found.
-    pub fn resync(&mut self, watch_vms: bool) {
-        self.resyncs += 1;
-        let (resyncs, writing) = (self.resyncs, &self.writing);
-        self.resources.retain(|id, entry| entry.generation + MEMORY > resyncs || writing.contains_key(id));
-        self.lists.retain(|_, entry| entry.generation + MEMORY > resyncs);
-        let vms = self.resources.keys().filter(|id| matches!(id.kind(), Kind::Vm | Kind::Instance)).count();
-        let cycle = if watch_vms { vms.div_ceil(MACHINES_PER_RESYNC).max(1) as u64 } else { MACHINE_CYCLE };
-        let machines = if resyncs.is_multiple_of(cycle) { Freshness::Due } else { Freshness::Stale };
-        for (id, entry) in &mut self.resources {
-            let exists = matches!(entry.last, Some(Some(_)));
-            entry.age(if exists && matches!(id.kind(), Kind::Vm | Kind::Instance | Kind::Nic) {
-                machines
-            } else {
-                Freshness::Due
-            });
-        }
-        self.lists.values_mut().for_each(|entry| entry.age(Freshness::Due));
-        self.pool_writes.clear();
-        self.setbacks.forget_old(self.now);
-    }
-
-    /// A machine may have joined a pool through its scale set's model since the load balancers were read.
-    pub fn doubt_pools(&mut self) {
-        let balancers = self.resources.iter_mut().filter(|(id, _)| id.kind() == Kind::LoadBalancer);
-        balancers.for_each(|(_, entry)| entry.age(Freshness::Due));
-    }
-
-    /// Has every VM read again, if there are so few that even reading them one by one is cheap.
-    pub fn doubt_few_vms(&mut self) {
-        let is_vm = |id: &ResourceId| matches!(id.kind(), Kind::Vm | Kind::Instance);
-        if self.resources.keys().filter(|id| is_vm(id)).count() <= FEW_MACHINES {
-            self.resources.iter_mut().filter(|(id, _)| is_vm(id)).for_each(|(_, entry)| entry.age(Freshness::Due));
-        }
-    }
-
-    /// A machine may have changed since it was read, so no write may rest on that read.
-    pub fn doubt_machine(&mut self, vm: &ResourceId) {
-        let nics = match self.resources.get(vm).and_then(|entry| entry.last.as_ref()?.as_deref()) {
-            Some(Resource::Vm(vm)) => vm.nics.clone(),
-            _ => Vec::new(),
-        };
-        for id in nics.iter().chain([vm]) {
-            if let Some(entry) = self.resources.get_mut(id) {
-                entry.age(if id == vm { Freshness::Due } else { Freshness::Stale });
-            }
-        }
-    }
-
-    /// The same for all machines, before work that may write to any of them.
-    pub fn doubt_machines(&mut self) {
-        let machines = self.resources.iter_mut().filter(|(id, _)| id.kind().is_machine());
-        machines.for_each(|(_, entry)| entry.age(Freshness::Stale));
-        self.doubt_lists(Kind::ScaleSet);
-        self.doubt_lists(Kind::Instance);
-    }
-
-    /// Has the lists of this kind read again when the planner next looks at them.
-    pub fn doubt_lists(&mut self, kind: Kind) {
-        let lists = self.lists.iter_mut().filter(|(collection, _)| collection.kind() == kind);
-        lists.for_each(|(_, entry)| entry.age(Freshness::Due));
-    }
-
-    /// A Service may name, be owed or wait for something that has come or gone since the last look. Public IPs are listed again
-    /// unless their list is younger than `patience`.
-    pub fn doubt_absences(&mut self, patience: Duration) {
-        let absent = |id: &ResourceId, last: &Option<Option<_>>| {
-            id.kind() == Kind::PrivateLink
-                || matches!(last, Some(None))
-                    && matches!(id.kind(), Kind::PublicIp | Kind::Subnet | Kind::SecurityGroup)
-        };
-        if self.addresses_listed_at + patience <= self.now {
-            self.doubt_lists(Kind::PublicIp);
-            let entries =
-                self.resources.iter_mut().filter(|(id, entry)| absent(id, &entry.last) && entry.written_at == 0);
-            entries.for_each(|(_, entry)| entry.age(Freshness::Due));
-        }
-    }
-
-    pub fn welcome(&mut self, base: Base) {
-        self.newcomers.insert(base);
-    }
-
-    /// A Service asks for something else now, so its past failures say nothing.
-    pub fn forgive(&mut self, base: Base) {
-        self.setbacks.forgive(base);
-    }
-
-    pub fn forget(&mut self, base: Base) {
-        self.forgive(base);
-        self.newcomers.remove(&base);
-        self.past_addresses.remove(&base);
-    }
-
-    pub fn remember(&mut self, base: Base, addresses: BTreeSet<IpAddr>) {
-        self.past_addresses.insert(base, addresses);
-    }
-
-    fn next_tick(&mut self) -> u64 {
-        self.tick += 1;
-        self.tick
-    }
-
-    fn entry(&mut self, id: &ResourceId) -> &mut Entry<Option<Arc<Resource>>> {
-        let (generation, overdue_at) = (self.resyncs, Some(self.now + PATIENCE));
-        self.resources.entry(id.clone()).or_insert_with(|| Entry { generation, overdue_at, ..Entry::default() })
-    }
-}
+pub use setback::Setback;
+pub use state::Inventory;

@@ -8,7 +8,11 @@ use std::time::Duration;
 
 use hashbrown::HashMap;
 
-use super::{Attempt, Entry, Freshness, Inventory, Read, Setback};
+use super::attempt::Attempt;
+use super::entry::{Entry, Freshness};
+use super::reads::Read;
+use super::setback::Setback;
+use super::state::Inventory;
 use crate::model::resource::{Resource, State, View};
 use crate::model::{ArmError, Base, Collection, ErrorClass, Kind, ResourceId};
 
@@ -185,8 +189,19 @@ impl<'a> Reader<'a> {
         self.inventory.writing.contains_key(id)
     }
 
+    /// Without those that are overdue.
     pub fn writes_in_flight(&self) -> impl Iterator<Item = &'a Attempt> + use<'a> {
-        self.inventory.writing.values()
+        self.inventory.writes_in_flight()
+    }
+
+    /// Whether a machine's write has run for so long that nothing else waits for it any more.
+    pub fn is_overdue(&self, id: &ResourceId) -> bool {
+        self.inventory.writing.get(id).is_some_and(|write| write.is_overdue)
+    }
+
+    /// Whether any write, overdue or not, is changing the members of a pool.
+    pub fn are_members_changing(&self) -> bool {
+        self.inventory.writing.values().any(|write| !write.attempt.lanes.is_empty())
     }
 
     pub fn is_members_turn(&self, balancer: &ResourceId) -> bool {
@@ -209,8 +224,8 @@ impl<'a> Reader<'a> {
     }
 
     /// The failure of a shared write that was traced to this Service.
-    pub fn refusal(&self, base: Base) -> Option<&'a Setback> {
-        self.inventory.setbacks.of_service(base)
+    pub fn refusal(&self, id: &ResourceId, base: Base) -> Option<&'a Setback> {
+        self.inventory.setbacks.of_service(id, base)
     }
 
     /// Which of the Services that wait for a shared resource go into its next write.

@@ -5,7 +5,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Entry, Freshness, Inventory, PATIENCE, backoff};
+use super::backoff;
+use super::entry::{Entry, Freshness};
+use super::state::{Inventory, PATIENCE};
 use crate::model::resource::{Resource, State};
 use crate::model::{ArmError, Collection, Document, ErrorClass, Kind, ResourceId};
 
@@ -213,12 +215,14 @@ impl Inventory {
 
     fn observe(&mut self, id: &ResourceId, resource: Option<Arc<Resource>>, began: u64) {
         let (now, generation) = (self.now, self.resyncs);
-        let is_busy = id.kind() == Kind::LoadBalancer && self.writing.values().any(|write| write.lanes.contains(id));
+        let is_busy = id.kind() == Kind::LoadBalancer && self.is_lane_busy(id);
         let is_being_written = self.writing.contains_key(id);
         let entry = self.entry(id);
         if is_being_written || began < entry.written_at.max(entry.read_at) {
             return;
         }
+        let resource = self.shown(id, resource);
+        let entry = self.entry(id);
         let state = resource.as_ref().map_or(State::Succeeded, |resource| resource.meta().state);
         let (retries, unconfirmed) = (entry.retries, std::mem::take(&mut entry.unconfirmed));
         entry.succeed(resource, began, generation);

@@ -3,53 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use super::{Attempt, backoff};
+use super::attempt::Attempt;
+use super::backoff::Turns;
+use super::search::Search;
+use super::setback::{MEMORY, Setback};
 use crate::model::{ArmError, Base, ErrorClass, Kind, ResourceId};
 
-/// A setback that nothing has run into again for this long is over.
-const MEMORY: Duration = Duration::from_secs(600);
-
-#[derive(Clone, Debug)]
-pub struct Setback {
-    /// The resource whose write failed.
-    pub id: ResourceId,
-    pub error: ArmError,
-    pub was_deletion: bool,
-    failures: u32,
-    until: Duration,
-    causes: BTreeSet<Base>,
-}
-
-impl Setback {
-    fn after(previous: Option<&Self>, attempt: &Attempt, error: ArmError, now: Duration) -> Self {
-        let failures = previous.map_or(0, |previous| previous.failures) + 1;
-        Self {
-            id: attempt.id.clone(),
-            was_deletion: attempt.deletes,
-            failures,
-            until: now + backoff::after(&error, failures),
-            causes: attempt.causes.keys().copied().collect(),
-            error,
-        }
-    }
-
-    /// Whether there is reason to think that the next try fails too.
-    pub fn is_lasting(&self) -> bool {
-        self.failures > 1 || self.is_worth_telling() || self.error.class() == ErrorClass::GoingAway
-    }
-
-    pub fn is_worth_telling(&self) -> bool {
-        backoff::is_worth_telling(&self.error, self.failures)
-    }
-}
+/// When a refused write succeeds, this many that were refused alike go at once. If those succeed, each does the same.
+const FOLLOWERS: usize = 4;
+/// After this many failures in a row, even an internal error of an accepted write may be caused by its content.
+const MOST_PASSING_FAILURES: u32 = 2;
 
 #[derive(Clone, Default)]
 pub struct Setbacks {
     resources: BTreeMap<ResourceId, Setback>,
-    /// Services whose part of a shared write was refused.
-    services: BTreeMap<Base, Setback>,
-    /// Per shared resource, the groups of Services still to be tried in the search for a refusal's cause.
-    trials: BTreeMap<ResourceId, Vec<BTreeSet<Base>>>,
+    /// By shared resource.
+    searches: BTreeMap<ResourceId, Search>,
+    /// Resources of one kind that are refused with one code, as for a quota or a missing role, are tried in turn.
+    turns: BTreeMap<(Kind, String), Turns>,
 }
 
 impl Setbacks {
@@ -57,8 +28,8 @@ impl Setbacks {
         self.resources.get(id)
     }
 
-    pub fn of_service(&self, base: Base) -> Option<&Setback> {
-        self.services.get(&base)
+    pub fn of_service(&self, id: &ResourceId, base: Base) -> Option<&Setback> {
+        self.searches.get(id)?.refusal(base)
     }
 
     pub fn is_resting(&self, id: &ResourceId, now: Duration) -> bool {
@@ -66,92 +37,107 @@ impl Setbacks {
     }
 
     pub fn deadlines(&self) -> impl Iterator<Item = Duration> {
-        self.resources.values().chain(self.services.values()).map(|setback| setback.until)
+        self.resources.values().map(|setback| setback.until).chain(self.searches.values().flat_map(Search::deadlines))
     }
 
-    /// Which of the Services that wait for a shared resource go into its next write. One that was refused goes alone.
+    /// Which of the Services that wait for a shared resource go into its next write.
     pub fn batch(&self, id: &ResourceId, waiting: &BTreeSet<Base>, now: Duration) -> BTreeSet<Base> {
-        let refusal = |base: &Base| self.services.get(base).filter(|setback| setback.id == *id);
-        let clean: BTreeSet<Base> = waiting.iter().copied().filter(|base| refusal(base).is_none()).collect();
-        if clean.is_empty() {
-            let due =
-                waiting.iter().filter_map(|base| Some((refusal(base)?.until, *base))).filter(|(at, _)| *at <= now);
-            return due.min().map(|(_, base)| base).into_iter().collect();
+        self.searches.get(id).map_or_else(|| waiting.clone(), |search| search.batch(waiting, now))
+    }
+
+    pub fn succeed(&mut self, attempt: &Attempt, now: Duration) {
+        if let Some(ended) = self.resources.remove(&attempt.id).filter(|it| is_refusal(&it.error)) {
+            self.turns.remove(&(ended.id.kind(), ended.error.code().to_owned()));
+            let alike = (self.resources.values_mut())
+                .filter(|it| it.id.kind() == ended.id.kind() && it.is_like(&ended.error) && it.until > now);
+            let mut alike: Vec<_> = alike.filter(|it| it.error.retry_after().is_none()).collect();
+            alike.sort_by_key(|setback| setback.until);
+            alike.into_iter().take(FOLLOWERS).for_each(|setback| setback.until = now);
         }
-        let mut groups = self.trials.get(id).into_iter().flatten().rev().map(|group| group & &clean);
-        groups.find(|group| !group.is_empty()).unwrap_or(clean)
+        if let Some(search) = self.searches.get_mut(&attempt.id) {
+            search.succeed(attempt, now);
+        }
+        self.searches.retain(|_, search| !search.is_over());
+        if !attempt.causes.is_empty() {
+            self.reopen_shared(now);
+        }
     }
 
-    pub fn succeed(&mut self, attempt: &Attempt) {
-        self.resources.remove(&attempt.id);
-        self.services.retain(|base, setback| setback.id != attempt.id || !attempt.causes.contains_key(base));
-        self.end_trial(attempt);
+    /// Whether a write failed for what it held, rather than for the state of Azure.
+    pub fn is_about_content(&self, attempt: &Attempt, error: &ArmError) -> bool {
+        let keeps_failing = || {
+            let search = self.searches.get(&attempt.id);
+            self.resources.get(&attempt.id).is_some_and(|setback| setback.failures >= MOST_PASSING_FAILURES)
+                || search.is_some_and(|search| attempt.causes.keys().any(|base| search.suspects(*base)))
+        };
+        error.class() == ErrorClass::Invalid
+            || error.has_code(&["LinkedAuthorizationFailed", "RequestDisallowedByPolicy"])
+            || error.class() == ErrorClass::Transient
+                && error.was_accepted()
+                && attempt.id.kind() == Kind::LoadBalancer
+                && keeps_failing()
     }
 
-    pub fn fail(&mut self, attempt: &Attempt, error: ArmError, now: Duration) {
-        let is_shared = matches!(attempt.id.kind(), Kind::LoadBalancer | Kind::SecurityGroup) && !attempt.deletes;
-        let is_about_content = error.class() == ErrorClass::Invalid
-            || error.has_code(&["LinkedAuthorizationFailed", "RequestDisallowedByPolicy"]);
-        let can_be_traced = is_shared && (is_about_content || error.class() == ErrorClass::Dependency);
-        let text = error.message().to_lowercase();
-        let named = attempt.causes.iter().filter(|(_, clues)| clues.iter().any(|clue| mentions(&text, clue)));
-        let named: Vec<Base> = named.map(|(base, _)| *base).collect();
-        let causes: Vec<Base> = attempt.causes.keys().copied().collect();
-        if can_be_traced && !named.is_empty() && (named.len() < causes.len() || named.len() == 1) {
-            named.into_iter().for_each(|base| self.blame(base, attempt, &error, now));
-        } else if !(is_shared && is_about_content) || causes.is_empty() {
-            self.rest(attempt, error, now);
-        } else if let [base] = causes[..] {
-            // Two Services that fail in the same words have probably met a fault of the resource itself.
-            let is_echo = self.services.values().any(|it| it.id == attempt.id && it.error.message() == error.message());
-            let is_new = !self.services.contains_key(&base);
-            self.end_trial(attempt);
-            self.blame(base, attempt, &error, now);
-            if is_echo && is_new {
-                self.rest(attempt, error, now);
-            }
+    pub fn fail(&mut self, attempt: &Attempt, error: &ArmError, now: Duration) {
+        let (is_about_content, causes) = (self.is_about_content(attempt, error), attempt.causes.len());
+        let named = attempt.named_in(error.message());
+        let can_be_traced = is_about_content || error.class() == ErrorClass::Dependency;
+        if can_be_traced && (named.len() == 1 || (1..causes).contains(&named.len())) {
+            self.fail_for(&named, attempt, error, now);
+        } else if attempt.is_shared() && is_about_content && causes > 0 {
+            self.searches.entry(attempt.id.clone()).or_default().fail(attempt, error, now);
         } else {
-            self.end_trial(attempt);
-            let halves = causes.chunks(causes.len().div_ceil(2)).rev().map(|half| half.iter().copied().collect());
-            self.trials.entry(attempt.id.clone()).or_default().extend(halves);
+            self.rest(attempt, error, now);
         }
     }
 
-    fn blame(&mut self, base: Base, attempt: &Attempt, error: &ArmError, now: Duration) {
-        let setback = Setback::after(self.services.get(&base), attempt, error.clone(), now);
-        self.services.insert(base, setback);
+    /// A failure that points at these Services. Only they wait, unless the resource is theirs alone.
+    pub fn fail_for(&mut self, named: &BTreeSet<Base>, attempt: &Attempt, error: &ArmError, now: Duration) {
+        if attempt.is_shared() && !named.is_empty() {
+            self.searches.entry(attempt.id.clone()).or_default().fail_for(named, attempt, error, now);
+        } else {
+            self.rest(attempt, error, now);
+        }
     }
 
-    fn rest(&mut self, attempt: &Attempt, error: ArmError, now: Duration) {
-        let setback = Setback::after(self.resources.get(&attempt.id), attempt, error, now);
+    fn rest(&mut self, attempt: &Attempt, error: &ArmError, now: Duration) {
+        let mut setback = Setback::after(self.resources.get(&attempt.id), attempt, error, now);
+        if is_refusal(error) && !attempt.is_shared() {
+            let turns = self.turns.entry((attempt.id.kind(), error.code().to_owned())).or_default();
+            setback.until = turns.take(setback.until, now);
+        }
         self.resources.insert(attempt.id.clone(), setback);
     }
 
-    fn end_trial(&mut self, attempt: &Attempt) {
-        if let Some(groups) = self.trials.get_mut(&attempt.id) {
-            groups.retain(|group| !attempt.causes.keys().any(|base| group.contains(base)));
-        }
+    /// A shared resource that rests because its own upkeep is not stored still takes the Services' writes.
+    fn reopen_shared(&mut self, now: Duration) {
+        let is_shared = |id: &ResourceId| matches!(id.kind(), Kind::LoadBalancer | Kind::SecurityGroup);
+        let resting = self.resources.values_mut().filter(|it| is_shared(&it.id) && it.error.was_not_stored());
+        resting.for_each(|setback| setback.until = now);
     }
 
-    pub fn forgive(&mut self, base: Base) {
-        self.services.remove(&base);
+    pub fn forgive(&mut self, base: Base, now: Duration) {
+        self.searches.retain(|_, search| {
+            search.forgive(base);
+            !search.is_over()
+        });
         self.resources.retain(|_, setback| {
             let was_its_own = setback.causes.len() == 1 && setback.causes.contains(&base);
-            let may_be_mended = matches!(setback.error.class(), ErrorClass::Invalid | ErrorClass::Denied);
-            !(was_its_own && may_be_mended && setback.error.retry_after().is_none())
+            !(was_its_own && is_refusal(&setback.error) && setback.error.retry_after().is_none())
         });
+        self.reopen_shared(now);
     }
 
     pub fn forget_old(&mut self, now: Duration) {
         self.resources.retain(|_, setback| setback.until + MEMORY > now);
-        self.services.retain(|_, setback| setback.until + MEMORY > now);
-        self.trials.retain(|_, groups| !groups.is_empty());
+        self.searches.retain(|_, search| search.forget_old(now));
+        if self.resources.is_empty() {
+            self.turns.clear();
+        }
     }
 }
 
-/// Whether the text holds the clue as a whole word, so that `10.0.0.1` is not found in `10.0.0.12`.
-fn mentions(text: &str, clue: &str) -> bool {
-    let continues = |c: Option<char>| c.is_some_and(char::is_alphanumeric);
-    text.match_indices(clue)
-        .any(|(at, _)| !continues(text[..at].chars().next_back()) && !continues(text[at + clue.len()..].chars().next()))
+/// Whether it lasts until somebody changes something.
+fn is_refusal(error: &ArmError) -> bool {
+    matches!(error.class(), ErrorClass::Invalid | ErrorClass::Denied)
 }

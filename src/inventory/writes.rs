@@ -1,53 +1,17 @@
 //! Writes in flight, and what their end makes uncertain.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Freshness, Inventory};
-use crate::model::{ArmError, Base, ErrorClass, Kind, ResourceId};
+use super::attempt::{Attempt, Running};
+use super::entry::Freshness;
+use super::state::Inventory;
+use crate::model::resource::{LoadBalancer, View};
+use crate::model::{ArmError, ErrorClass, Kind, ResourceId};
 
 /// A write whose reply was lost may still be on its way to ARM, so the next read waits this long.
 const LOST_REPLY_GRACE: Duration = Duration::from_secs(1);
 const LATEST_END: Duration = Duration::from_secs(600);
-
-/// What the inventory needs to know of a write.
-#[derive(Clone, Debug)]
-pub struct Attempt {
-    pub id: ResourceId,
-    pub deletes: bool,
-    /// The Services that it is for, each with the words by which an error could point at it.
-    pub causes: BTreeMap<Base, Vec<String>>,
-    /// The load balancers whose members it changes. None of them is written meanwhile.
-    pub lanes: Vec<ResourceId>,
-    /// Other resources whose ETag it changes.
-    pub touches: Vec<ResourceId>,
-    /// It changes machines, or makes a pool that they are about to join, so all are read again before a write.
-    pub stirs_machines: bool,
-    /// Azure answers it before the work is done.
-    pub ends_late: bool,
-}
-
-impl Attempt {
-    pub fn new(id: ResourceId) -> Self {
-        Self {
-            id,
-            deletes: false,
-            causes: BTreeMap::new(),
-            lanes: Vec::new(),
-            touches: Vec::new(),
-            stirs_machines: false,
-            ends_late: false,
-        }
-    }
-
-    /// The resource that is read to see the result: a part shares its parent's ETag.
-    pub fn holder(&self) -> ResourceId {
-        match self.id.kind() {
-            Kind::Pool | Kind::EndpointConnection => self.id.root(),
-            _ => self.id.clone(),
-        }
-    }
-}
+const LONGEST_USUAL_WRITE: Duration = Duration::from_secs(60);
 
 impl Inventory {
     pub fn begin_write(&mut self, attempt: Attempt) {
@@ -59,16 +23,20 @@ impl Inventory {
         for balancer in attempt.lanes.iter().chain([&holder]) {
             self.members_turn.remove(balancer);
         }
-        self.writing.insert(holder, attempt);
+        self.unchecked.remove(&holder);
+        self.writing.insert(holder, Running { attempt, began: self.now, is_overdue: false });
     }
 
     pub fn finish_write(&mut self, holder: &ResourceId, result: Result<(), ArmError>) {
-        let Some(attempt) = self.writing.remove(holder) else { return };
+        let Some(write) = self.writing.remove(holder) else { return };
+        let attempt = &write.attempt;
         let (tick, now, generation) = (self.next_tick(), self.now, self.resyncs);
         let entry = self.entry(holder);
         entry.written_at = tick;
         if result.is_ok() && attempt.deletes && attempt.id == *holder {
             entry.succeed(None, tick, generation);
+            self.alterations.forget(holder);
+            self.rollbacks.remove(holder);
         } else {
             // A machine's membership shows in its load balancer, which one read tells for all of them.
             entry.age(if holder.kind().is_machine() && result.is_ok() { Freshness::Stale } else { Freshness::Due });
@@ -92,24 +60,37 @@ impl Inventory {
         if attempt.stirs_machines || attempt.deletes && attempt.id.kind() == Kind::LoadBalancer {
             self.doubt_machines();
         }
+        if !attempt.lanes.is_empty() && result.is_ok() {
+            // One that hung must not set the standard for long.
+            let usual = self.machine_write_time.unwrap_or(Duration::ZERO).mul_f64(0.9);
+            self.machine_write_time = Some(usual.max((now - write.began).min(LONGEST_USUAL_WRITE)));
+        }
         match result {
-            Ok(()) => self.setbacks.succeed(&attempt),
+            Ok(()) => {
+                let awaits_verdict = attempt.body.is_some() && self.alterations.distrusts(&attempt.id);
+                if !awaits_verdict {
+                    self.setbacks.succeed(attempt, now);
+                }
+                if attempt.body.is_some() {
+                    self.unchecked.insert(holder.clone(), (write, awaits_verdict));
+                }
+            }
             Err(error) => {
-                self.doubt_what_explains(&attempt, &error);
-                self.setbacks.fail(&attempt, error, now);
+                self.doubt_what_explains(attempt, &error);
+                self.prepare_rollback(attempt, &error);
+                self.setbacks.fail(attempt, &error, now);
             }
         }
     }
 
-    fn touch(&mut self, id: &ResourceId, tick: u64) {
-        let is_idle = !self.writing.values().any(|write| write.lanes.contains(id));
-        let Some(entry) = self.resources.get_mut(id) else { return };
-        entry.touched_at = tick;
-        entry.superseded = entry.last.as_ref().and_then(|last| last.as_ref()?.meta().etag.clone());
-        entry.age(if id.kind() == Kind::LoadBalancer { Freshness::Due } else { Freshness::Stale });
-        if is_idle && entry.failure.is_none() {
-            entry.not_before = Duration::ZERO;
-        }
+    /// A write that ARM did not refuse may have left its content behind.
+    fn prepare_rollback(&mut self, attempt: &Attempt, error: &ArmError) {
+        let may_be_stored = attempt.id.kind() == Kind::LoadBalancer && error.status().is_none();
+        let Some(sent) = attempt.body.as_ref().filter(|_| may_be_stored) else { return };
+        let mut rollback = self.rollbacks.remove(&attempt.id).unwrap_or_default();
+        rollback.note(self.last(&attempt.id).and_then(LoadBalancer::of), sent);
+        rollback.is_needed |= self.setbacks.is_about_content(attempt, error);
+        self.rollbacks.insert(attempt.id.clone(), rollback);
     }
 
     /// A refusal means that Azure is not as the inventory has it, so whatever could explain it is read again.

@@ -73,6 +73,10 @@ impl RawObject {
         self.0.remove(field).map_or(Ok(None), |raw| raw.parse()).map(Option::unwrap_or_default)
     }
 
+    pub fn remove(&mut self, fields: &[&str]) {
+        self.0.retain(|field, _| !fields.contains(&field.as_str()));
+    }
+
     pub fn set(&mut self, field: &str, value: &impl Serialize) {
         self.0.insert(field.to_owned(), Document::of(value));
     }

@@ -23,6 +23,7 @@ enum Outcome {
     Status(u16),
     OperationFailed,
     NoReply,
+    NotStored,
 }
 
 /// What a failure asks of the caller.
@@ -100,6 +101,11 @@ impl ArmError {
         Self::with(Outcome::NoReply, "NoReply", message)
     }
 
+    /// A write succeeded, and Azure stored something else.
+    pub(crate) fn not_stored(message: &str) -> Self {
+        Self::with(Outcome::NotStored, "NotStored", message)
+    }
+
     /// Adds the wait that ARM asked for.
     #[must_use]
     pub fn with_retry_after(mut self, wait: Duration) -> Self {
@@ -123,7 +129,7 @@ impl ArmError {
     pub fn status(&self) -> Option<u16> {
         match self.outcome {
             Outcome::Status(status) => Some(status),
-            Outcome::OperationFailed | Outcome::NoReply => None,
+            Outcome::OperationFailed | Outcome::NoReply | Outcome::NotStored => None,
         }
     }
 
@@ -135,6 +141,15 @@ impl ArmError {
     /// The wait that ARM asked for.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
+    }
+
+    /// Whether ARM accepted the write, and its operation failed.
+    pub(crate) fn was_accepted(&self) -> bool {
+        self.outcome == Outcome::OperationFailed
+    }
+
+    pub(crate) fn was_not_stored(&self) -> bool {
+        self.outcome == Outcome::NotStored
     }
 
     pub(crate) fn message(&self) -> &str {
@@ -154,6 +169,7 @@ impl ArmError {
         let raced = text.contains("preempted by a more recent operation") || text.contains("concurrent request");
         match self.outcome {
             Outcome::NoReply => ErrorClass::Transient,
+            Outcome::NotStored => ErrorClass::Invalid,
             _ if text.contains("marked for deletion") => ErrorClass::GoingAway,
             _ if self.has_code(&DEPENDENCIES) => ErrorClass::Dependency,
             _ if self.has_code(&CONFLICTS) || raced => ErrorClass::Conflict,
@@ -180,6 +196,7 @@ impl fmt::Display for ArmError {
             Outcome::Status(status) => write!(f, "{} ({status}): {}", self.code(), self.message),
             Outcome::OperationFailed => write!(f, "{}: {}", self.code(), self.message),
             Outcome::NoReply => write!(f, "no reply: {}", self.message),
+            Outcome::NotStored => write!(f, "Azure accepts the write, but {}", self.message),
         }
     }
 }

@@ -95,8 +95,9 @@ fn choose(survey: &Survey, index: usize, cases: &[Case], deltas: &mut BTreeMap<u
     let mut movers = HashMap::<String, usize>::new();
     while deltas.keys().any(|number| !in_the_way(number).is_empty()) {
         let rules = deltas.iter().flat_map(|(number, delta)| delta.edits.iter().map(move |edit| (edit, *number)));
-        movers = (rules
-            .filter(|(edit, number)| edit.part == Part::Rule && survey.azure.refusal(base(number)).is_none()))
+        movers = (rules.filter(|(edit, number)| {
+            edit.part == Part::Rule && survey.azure.refusal(&survey.balancers[index].id, base(number)).is_none()
+        }))
         .map(|(edit, number)| (edit.name.to_lowercase(), number))
         .collect();
         let before = deltas.len();

@@ -94,7 +94,11 @@ impl<'s, 'a> MemberWrites<'s, 'a> {
             let busy = set.as_ref().and_then(|set| busy_instances.get(set)).copied().unwrap_or(0);
             let must_wait = match &set {
                 Some(set) if set == id => busy > 0,
-                Some(set) => busy >= batch || changing_sets.contains(set) || azure.is_being_written(set),
+                Some(set) => {
+                    busy >= batch
+                        || changing_sets.contains(set)
+                        || azure.is_being_written(set) && !azure.is_overdue(set)
+                }
                 None => false,
             };
             if must_wait {

@@ -201,7 +201,9 @@ impl<'a> Follower<'_, '_, 'a> {
     /// The model goes first, or the next upgrade would take its instances out again.
     fn join_model(&mut self, id: &ResourceId) -> Model {
         let azure = self.survey.azure;
-        let is_stuck = azure.has_failed_read(id) || azure.setback(id).is_some_and(|it| it.is_worth_telling());
+        let is_stuck = azure.has_failed_read(id)
+            || azure.is_overdue(id)
+            || azure.setback(id).is_some_and(|it| it.is_worth_telling());
         let waiting = if is_stuck { Model::Done } else { Model::Pending };
         let set = match azure.known::<ScaleSet>(id) {
             Observed::Present(set) => set,

@@ -79,7 +79,7 @@ pub fn remove(survey: &Survey, cases: &mut [Case], departures: &mut Departures, 
             departure.is_unread |= listed == Err(Halt::Unknown(None));
             listed.unwrap_or_else(|halt| case.hold(halt));
             // ARM refuses to remove a frontend with a link that these lists missed.
-            if survey.azure.refusal(base).or(survey.azure.setback(&balancer.id)).is_some() {
+            if survey.azure.refusal(&balancer.id, base).or(survey.azure.setback(&balancer.id)).is_some() {
                 let group = group_of(survey, case.service);
                 survey.azure.known::<PrivateLinkService>(
                     &group.resource(Kind::PrivateLink, &survey.owner.private_link(&frontend.name)),

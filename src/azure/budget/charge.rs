@@ -103,8 +103,8 @@ pub struct Charge {
     /// In lower case.
     pub subscription: String,
     pub lane: Lane,
-    /// The bucket that Compute keeps for this one resource: its policy and its lower-case ID.
-    pub resource: Option<(Policy, String)>,
+    /// The resource or list, in lower case.
+    pub path: String,
 }
 
 impl Charge {
@@ -118,8 +118,8 @@ impl Charge {
         let policy = (provider == Provider::Compute).then(|| Policy::of(target.kind, access));
         Self {
             subscription: target.subscription().to_lowercase(),
-            lane: Lane { verb, provider, policy, priority: target.priority() },
-            resource: policy.filter(|policy| policy.per_resource().is_some()).map(|p| (p, target.path.to_lowercase())),
+            lane: Lane { verb, provider, policy, priority: target.priority(access) },
+            path: target.path.to_lowercase(),
         }
     }
 }

@@ -10,9 +10,16 @@ use super::charge::{Charge, Lane, NETWORK_READS, NETWORK_WRITES, Policy, Verb};
 use super::window::Window;
 use crate::azure::target::{Priority, Provider};
 
-/// The tokens that calls about machines leave to the others, above the reserve.
-const HEADROOM: f64 = 15.0;
 const SWEEP_EVERY: Duration = Duration::from_secs(30);
+
+/// The tokens that a class leaves to those before it, above the reserve.
+fn headroom(priority: Priority) -> f64 {
+    match priority {
+        Priority::Shared => 0.0,
+        Priority::Addresses => 5.0,
+        Priority::Machines => 15.0,
+    }
+}
 
 pub struct Ledger {
     /// By `Verb`.
@@ -25,6 +32,8 @@ pub struct Ledger {
     swept: Instant,
     /// When each throttle ends. One without a provider covers the subscription.
     blocks: BTreeMap<(Option<Provider>, Verb), Instant>,
+    /// The same for throttles that cover one resource.
+    resource_blocks: BTreeMap<(String, Verb), Instant>,
     /// Writes that wait for admission.
     pub waiting_writes: usize,
     /// Writes that have not ended, each of which will need a poll.
@@ -41,6 +50,7 @@ impl Ledger {
             resources: BTreeMap::new(),
             swept: now,
             blocks: BTreeMap::new(),
+            resource_blocks: BTreeMap::new(),
             waiting_writes: 0,
             operations: 0,
         }
@@ -61,14 +71,23 @@ impl Ledger {
     }
 
     pub fn resource(&mut self, charge: &Charge, now: Instant) -> Option<&mut Bucket> {
-        let key = charge.resource.as_ref()?;
-        let size = key.0.per_resource()?;
-        Some(self.resources.entry(key.clone()).or_insert_with(|| Bucket::new(size, now)))
+        let policy = charge.lane.policy?;
+        let size = policy.per_resource()?;
+        Some(self.resources.entry((policy, charge.path.clone())).or_insert_with(|| Bucket::new(size, now)))
     }
 
     pub fn block(&mut self, provider: Option<Provider>, verb: Verb, until: Instant) {
         let end = self.blocks.entry((provider, verb)).or_insert(until);
         *end = until.max(*end);
+    }
+
+    pub fn block_resource(&mut self, charge: &Charge, until: Instant) {
+        self.resource_blocks.insert((charge.path.clone(), charge.lane.verb), until);
+    }
+
+    pub fn resource_blocked_for(&self, charge: &Charge, now: Instant) -> Duration {
+        let end = self.resource_blocks.get(&(charge.path.clone(), charge.lane.verb));
+        end.map_or(Duration::ZERO, |end| end.saturating_duration_since(now))
     }
 
     /// How much longer Azure's last `Retry-After` holds.
@@ -79,21 +98,21 @@ impl Ledger {
 
     /// How long until the limits that the whole lane shares admit a request.
     pub fn lane_wait(&mut self, lane: Lane, now: Instant) -> Duration {
-        let headroom = if lane.priority == Priority::Background { HEADROOM } else { 0.0 };
         (self.blocked_for(lane.provider, lane.verb, now))
-            .max(self.arm(lane.verb).wait(headroom, now))
+            .max(self.arm(lane.verb).wait(headroom(lane.priority), now))
             .max(self.network(lane).map_or(Duration::ZERO, |window| window.wait(lane.priority, now)))
             .max(self.compute(lane, now).map_or(Duration::ZERO, |bucket| bucket.wait(0.0, now)))
     }
 
     pub fn resource_wait(&self, charge: &Charge, now: Instant) -> Duration {
-        let bucket = charge.resource.as_ref().and_then(|key| self.resources.get(key));
-        bucket.map_or(Duration::ZERO, |bucket| bucket.wait(0.0, now))
+        let bucket = charge.lane.policy.and_then(|policy| self.resources.get(&(policy, charge.path.clone())));
+        bucket.map_or(Duration::ZERO, |bucket| bucket.wait(0.0, now)).max(self.resource_blocked_for(charge, now))
     }
 
     pub fn take(&mut self, charge: &Charge, now: Instant) -> Receipt {
         if now - self.swept >= SWEEP_EVERY {
             self.resources.retain(|_, bucket| !bucket.is_full(now));
+            self.resource_blocks.retain(|_, until| *until > now);
             self.swept = now;
         }
         if let Some(window) = self.network(charge.lane) {
@@ -116,8 +135,8 @@ impl Ledger {
                 return 0;
             }
             let compute = self.compute.get(&policy).map_or(f64::MAX, |bucket| bucket.spare(0.0, now));
-            let buckets = self.arm[verb as usize].spare(HEADROOM, now).min(compute);
-            network.spare(Priority::Background, now).min(buckets as usize)
+            let buckets = self.arm[verb as usize].spare(headroom(Priority::Machines), now).min(compute);
+            network.spare(Priority::Machines, now).min(buckets as usize)
         };
         let writes = spare(Verb::Write, &self.network_writes, Policy::Update).saturating_sub(self.waiting_writes);
         writes.min(spare(Verb::Read, &self.network_reads, Policy::Poll).saturating_sub(self.operations))

@@ -9,25 +9,28 @@ mod ledger;
 mod window;
 
 use std::collections::BTreeMap;
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use http::StatusCode;
 use tokio::sync::{Semaphore, SemaphorePermit};
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout};
 
 use self::bucket::Receipt;
 use self::charge::{Charge, Lane, Verb};
 use self::ledger::Ledger;
 use super::lock;
 use super::reply::Reply;
-use super::target::{Access, Priority, Target};
+use super::target::{Access, Target};
 use crate::model::{ArmError, ErrorClass};
 use crate::telemetry::Telemetry;
 
-/// Requests in flight at once. Over HTTP/1.1 each is a connection, with its buffers.
+/// Requests of one class in flight at once. Over HTTP/1.1 each is a connection, with its buffers.
 pub const SLOTS: usize = 16;
-const BACKGROUND_SLOTS: usize = 12;
+const MACHINE_SLOTS: usize = 12;
+/// A request that has had no reply for this long gives its slot to the next, and goes on waiting without.
+const LONGEST_SLOT: Duration = Duration::from_secs(5);
 /// A request that a throttle would hold for longer fails instead: its caller can say why, and plan afresh later.
 const LONGEST_BLOCKED_WAIT: Duration = Duration::from_secs(30);
 /// A reply may raise an estimate at any time, so the head of a queue looks again this often.
@@ -41,17 +44,17 @@ type Queue = Arc<tokio::sync::Mutex<()>>;
 pub struct Budget {
     ledgers: Mutex<BTreeMap<String, Ledger>>,
     queues: Mutex<BTreeMap<(String, Lane), Queue>>,
-    slots: Semaphore,
-    background_slots: Semaphore,
+    /// By `Priority`.
+    slots: [Semaphore; 3],
     telemetry: Telemetry,
 }
 
-/// Leave to send one request. It holds a connection slot until dropped.
+/// Leave to send one request. It holds a connection slot.
 pub struct Admission<'a> {
     budget: &'a Budget,
     charge: Charge,
     receipt: Receipt,
-    _slots: [Option<SemaphorePermit<'a>>; 2],
+    slot: Option<SemaphorePermit<'a>>,
 }
 
 /// Counts in one of a ledger's tallies until dropped.
@@ -66,8 +69,7 @@ impl Budget {
         Self {
             ledgers: Mutex::default(),
             queues: Mutex::default(),
-            slots: Semaphore::new(SLOTS),
-            background_slots: Semaphore::new(BACKGROUND_SLOTS),
+            slots: [SLOTS, SLOTS, MACHINE_SLOTS].map(Semaphore::new),
             telemetry,
         }
     }
@@ -79,20 +81,24 @@ impl Budget {
             (lane.verb == Verb::Write).then(|| self.tally(subscription, |ledger| &mut ledger.waiting_writes));
         let queue = lock(&self.queues).entry((subscription.to_owned(), lane)).or_default().clone();
         loop {
-            let own_wait = self.with_ledger(subscription, |ledger, now| ledger.resource_wait(&charge, now));
+            let (blocked, own_wait) = self.with_ledger(subscription, |ledger, now| {
+                (ledger.resource_blocked_for(&charge, now), ledger.resource_wait(&charge, now))
+            });
+            fail_if_long(blocked, || format!("Azure is throttling {} of this resource.", lane.verb.name()))?;
             if !own_wait.is_zero() {
                 sleep(own_wait).await;
             }
             let _turn = queue.lock().await;
             self.wait_for_lane(subscription, lane).await?;
-            let slots = self.acquire_slots(lane.priority).await;
+            // Acquiring fails only on a closed semaphore, and these never close.
+            let slot = self.slots[lane.priority as usize].acquire().await.ok();
             // The tokens may have gone while the slots were busy.
             let receipt = self.with_ledger(subscription, |ledger, now| {
                 let wait = ledger.lane_wait(lane, now).max(ledger.resource_wait(&charge, now));
                 wait.is_zero().then(|| ledger.take(&charge, now))
             });
             if let Some(receipt) = receipt {
-                return Ok(Admission { budget: self, charge, receipt, _slots: slots });
+                return Ok(Admission { budget: self, charge, receipt, slot });
             }
         }
     }
@@ -122,10 +128,9 @@ impl Budget {
             let (blocked, wait) = self.with_ledger(subscription, |ledger, now| {
                 (ledger.blocked_for(lane.provider, lane.verb, now), ledger.lane_wait(lane, now))
             });
-            if blocked > LONGEST_BLOCKED_WAIT {
-                let message = format!("Azure is throttling {} in subscription {subscription}.", lane.verb.name());
-                return Err(ArmError::new(429, "TooManyRequests", &message).with_retry_after(blocked));
-            }
+            fail_if_long(blocked, || {
+                format!("Azure is throttling {} in subscription {subscription}.", lane.verb.name())
+            })?;
             if wait.is_zero() {
                 return Ok(());
             }
@@ -135,15 +140,6 @@ impl Budget {
             }
             sleep(wait.min(LOOK_AGAIN)).await;
         }
-    }
-
-    /// Acquiring fails only on a closed semaphore, and these never close.
-    async fn acquire_slots(&self, priority: Priority) -> [Option<SemaphorePermit<'_>>; 2] {
-        let background = match priority {
-            Priority::Background => self.background_slots.acquire().await.ok(),
-            Priority::Foreground => None,
-        };
-        [background, self.slots.acquire().await.ok()]
     }
 
     fn tally(&self, subscription: &str, counter: fn(&mut Ledger) -> &mut usize) -> Tally<'_> {
@@ -158,7 +154,24 @@ impl Budget {
     }
 }
 
+fn fail_if_long(blocked: Duration, message: impl FnOnce() -> String) -> Result<(), ArmError> {
+    if blocked > LONGEST_BLOCKED_WAIT {
+        return Err(ArmError::new(429, "TooManyRequests", &message()).with_retry_after(blocked));
+    }
+    Ok(())
+}
+
 impl Admission<'_> {
+    /// Waits for the reply, so that requests which never get one cannot take all slots.
+    pub async fn wait_for<T>(&mut self, reply: impl Future<Output = T>) -> T {
+        let mut reply = pin!(reply);
+        if let Ok(reply) = timeout(LONGEST_SLOT, &mut reply).await {
+            return reply;
+        }
+        self.slot = None;
+        reply.await
+    }
+
     /// Learns from the reply what is left, and whether Azure is throttling.
     pub fn settle(self, reply: &Reply) {
         let lane = self.charge.lane;
@@ -186,15 +199,24 @@ impl Admission<'_> {
                     bucket.lower_to(remaining.into(), now);
                 }
             }
-            if let Some(error) = throttle {
-                let provider = (!error.has_code(&SUBSCRIPTION_THROTTLES)).then_some(lane.provider);
-                ledger.block(provider, lane.verb, now + error.retry_after().unwrap_or_default());
-                if provider.is_none() {
-                    ledger.arm(lane.verb).lower_to(0.0, now);
-                }
+            let Some(error) = throttle else { return };
+            let until = now + error.retry_after().unwrap_or_default();
+            if error.has_code(&SUBSCRIPTION_THROTTLES) {
+                ledger.block(None, lane.verb, until);
+                ledger.arm(lane.verb).lower_to(0.0, now);
+            } else if is_about_one_resource(reply) {
+                ledger.block_resource(&self.charge, until);
+            } else {
+                ledger.block(Some(lane.provider), lane.verb, until);
             }
         });
     }
+}
+
+/// Whether the only buckets of Compute's that are empty are those of the resource itself.
+fn is_about_one_resource(reply: &Reply) -> bool {
+    let empty = || compute_counts(reply).filter(|(_, remaining)| *remaining == 0).map(|(policy, _)| policy);
+    empty().any(|policy| policy.ends_with("Resource")) && !empty().any(|policy| policy.contains("Subscription"))
 }
 
 /// From entries such as `Microsoft.Compute/UpdateVMResource;11`.

@@ -9,8 +9,6 @@ use super::bucket::RESERVE;
 use crate::azure::target::Priority;
 
 const PERIOD: Duration = Duration::from_secs(300);
-/// The share that machine calls leave to the others. It is large, because a full window stays shut for minutes.
-const HEADROOM: f64 = 0.1;
 
 pub struct Window {
     limit: f64,
@@ -23,7 +21,12 @@ impl Window {
     }
 
     fn allowance(&self, priority: Priority) -> usize {
-        let headroom = if priority == Priority::Background { HEADROOM } else { 0.0 };
+        // The share that is left to the classes before this one is large, because a full window stays shut for minutes.
+        let headroom = match priority {
+            Priority::Shared => 0.0,
+            Priority::Addresses => 0.05,
+            Priority::Machines => 0.1,
+        };
         (self.limit * (1.0 - RESERVE - headroom)).round() as usize
     }
 

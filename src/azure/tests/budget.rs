@@ -49,7 +49,7 @@ async fn a_burst_of_a_hundred_never_waits() {
 #[tokio::test(start_paused = true)]
 async fn a_long_burst_leaves_the_reserve_and_then_keeps_pace_with_the_refill() {
     let script = Script::of([state("Succeeded")]);
-    let took = time(put_many(&script.client(), Kind::PublicIp, 380)).await;
+    let took = time(put_many(&script.client(), Kind::LoadBalancer, 380)).await;
     assert_eq!(script.milliseconds().iter().filter(|&&at| at == 0).count(), 180);
     assert_eq!(took.as_secs(), 20);
 }
@@ -57,20 +57,20 @@ async fn a_long_burst_leaves_the_reserve_and_then_keeps_pace_with_the_refill() {
 #[tokio::test(start_paused = true)]
 async fn replies_lower_the_estimate_when_others_have_drained_the_bucket() {
     for level in [20.0, 60.0, 200.0] {
-        let took = time(put_many(&metered(level, 200.0, 10.0).client(), Kind::PublicIp, 400)).await;
+        let took = time(put_many(&metered(level, 200.0, 10.0).client(), Kind::LoadBalancer, 400)).await;
         let ideal = (400.0 - (level - 20.0)) / 10.0;
         assert!((took.as_secs_f64() - ideal).abs() < 1.5, "{took:?} from {level}");
     }
     // Another client takes half of the refill.
-    put_many(&metered(200.0, 200.0, 5.0).client(), Kind::PublicIp, 600).await;
+    put_many(&metered(200.0, 200.0, 5.0).client(), Kind::LoadBalancer, 600).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn replies_raise_the_estimate() {
     let script = Script::of(vec![state("Succeeded"); 180].into_iter().chain([state("Succeeded").with(WRITES, 199)]));
     let client = script.client();
-    put_many(&client, Kind::PublicIp, 181).await;
-    assert_eq!(time(put_many(&client, Kind::PublicIp, 100)).await, Duration::ZERO);
+    put_many(&client, Kind::LoadBalancer, 181).await;
+    assert_eq!(time(put_many(&client, Kind::LoadBalancer, 100)).await, Duration::ZERO);
 }
 
 #[tokio::test(start_paused = true)]
@@ -84,13 +84,13 @@ async fn an_overtaken_reply_does_not_raise_the_estimate() {
 #[tokio::test(start_paused = true)]
 async fn an_hourly_limit_is_used_at_once_and_never_exceeded() {
     let client = metered(1200.0, 1200.0, 1.0 / 3.0).client();
-    assert!(time(put_many(&client, Kind::PublicIp, 800)).await < 10 * SECOND);
-    put_many(&client, Kind::PublicIp, 800).await;
+    assert!(time(put_many(&client, Kind::LoadBalancer, 800)).await < 10 * SECOND);
+    put_many(&client, Kind::LoadBalancer, 800).await;
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_bucket_that_is_larger_or_shrinks_again_does_not_stall() {
-    assert!(time(put_many(&metered(400.0, 400.0, 20.0).client(), Kind::PublicIp, 800)).await < 60 * SECOND);
+    assert!(time(put_many(&metered(400.0, 400.0, 20.0).client(), Kind::LoadBalancer, 800)).await < 60 * SECOND);
     let client = Script::of([state("Succeeded").with(WRITES, 11_999), state("Succeeded").with(WRITES, 199)]).client();
     assert_eq!(time(put_many(&client, Kind::PublicIp, 50)).await, Duration::ZERO);
 }
@@ -113,6 +113,23 @@ async fn machines_leave_tokens_and_slots_to_the_rest() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn public_ips_leave_tokens_and_slots_to_load_balancers() {
+    for (latency, head_start) in [(0, 3), (20_000, 1), (0, 200)] {
+        let script =
+            Script::new(move |seen| state("Succeeded").after(if seen.url.contains("/publicIP") { latency } else { 0 }));
+        let client = script.client();
+        let urgent = async {
+            sleep(head_start * SECOND).await;
+            time(put_many(&client, Kind::LoadBalancer, 4)).await
+        };
+        tokio::select! {
+            took = urgent => assert_eq!(took, Duration::ZERO),
+            () = put_many(&client, Kind::PublicIp, 1000) => panic!("the public IPs ended first"),
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn requests_in_flight_are_bounded_but_operations_are_not() {
     let script = Script::of([state("Succeeded").after(1000)]);
     assert_eq!(time(put_many(&script.client(), Kind::PublicIp, 48)).await, 3 * SECOND);
@@ -122,9 +139,9 @@ async fn requests_in_flight_are_bounded_but_operations_are_not() {
 #[tokio::test(start_paused = true)]
 async fn network_gets_fewer_than_a_thousand_writes_and_deletes_in_five_minutes() {
     let script = Script::of([state("Succeeded")]);
-    let (client, address) = (script.client(), address());
+    let (client, address) = (script.client(), id(Kind::LoadBalancer, "lb"));
     let deletes = join_all((0..700).map(|_| client.delete(&address, &Precondition::None)));
-    join(put_many(&client, Kind::PublicIp, 700), deletes).await;
+    join(put_many(&client, Kind::LoadBalancer, 700), deletes).await;
     let times = script.milliseconds();
     assert!(times.windows(901).all(|window| window[900] - window[0] >= 300_000));
     assert!(times[899] < 30_000);

@@ -130,7 +130,7 @@ async fn the_token_follows_no_link_to_another_origin() {
 async fn reads_are_retried_twice_and_only_where_it_may_help() {
     let script = Script::of([broken(), refusal(503, "ServiceUnavailable"), ok(json!({}))]);
     assert!(script.client().get(&address()).await.unwrap().is_some());
-    assert_eq!(script.milliseconds(), [0, 100, 500]);
+    assert!(matches!(script.milliseconds()[..], [0, 75..=101, 375..=502]), "{:?}", script.milliseconds());
 
     let cases = [
         (broken(), 3),

@@ -1,6 +1,7 @@
 //! The control loop, against the simulator and against the mock.
 
 mod addresses;
+mod altered;
 mod backends;
 mod conversion;
 mod crashes;
@@ -17,3 +18,4 @@ mod requests;
 mod rig;
 mod security;
 mod simulation;
+mod troubles;

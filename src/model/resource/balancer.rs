@@ -123,6 +123,15 @@ impl LoadBalancer {
         })
     }
 
+    pub fn children(&self) -> Children {
+        Children {
+            frontends: self.frontends.iter().map(|it| it.raw.clone()).collect(),
+            pools: self.pools.iter().map(|it| it.raw.clone()).collect(),
+            rules: self.rules.iter().map(|it| it.raw.clone()).collect(),
+            probes: self.probes.iter().map(|it| it.raw.clone()).collect(),
+        }
+    }
+
     /// This load balancer with other tags and children, and everything else as it was read.
     pub fn body(&self, tags: &Tags, children: &Children) -> Document {
         children.within(self.outer.clone(), self.other_properties.clone(), tags)

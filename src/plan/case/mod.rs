@@ -196,7 +196,7 @@ impl<'a> Case<'a> {
     /// It needs a write to this resource, and shares the fate of that write.
     pub fn await_write(&mut self, survey: &Survey, stage: Stage, id: &ResourceId) {
         self.wait(stage, id.label());
-        let own = survey.azure.refusal(self.service.base).filter(|refusal| refusal.id == *id);
+        let own = survey.azure.refusal(id, self.service.base);
         match own.or(survey.azure.setback(id)).filter(|setback| setback.is_worth_telling()) {
             Some(setback) => self.failures.push(write_failure(SYNC_FAILED, setback)),
             None if survey.azure.read_failure(id).is_some() => self.hold(Halt::unread(survey.azure, id)),

@@ -140,7 +140,7 @@ impl Differ<'_, '_> {
     fn are_members_in_doubt(&self) -> bool {
         let azure = self.survey.azure;
         self.survey.balancers.iter().any(|balancer| azure.fresh::<LoadBalancer>(&balancer.id).is_unknown())
-            || azure.writes_in_flight().any(|write| !write.lanes.is_empty())
+            || azure.are_members_changing()
     }
 
     fn strip(&mut self, rule: &SecurityRule) {

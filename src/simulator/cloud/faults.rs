@@ -1,8 +1,9 @@
-//! Injected faults, and the hook that follows every write.
+//! Injected faults, Azure Policy, and the hook that follows every write.
 
 use std::sync::Arc;
 
 use http::Method;
+use serde_json::Value;
 
 use super::operation::Failure;
 use super::reply::Refusal;
@@ -12,6 +13,7 @@ use super::{Azure, Cloud, Mishap};
 use crate::model::{Kind, ResourceId};
 
 type Hook = Arc<dyn Fn(&Azure, &ResourceId, Stage) + Send + Sync>;
+type Policy = Box<dyn Fn(Kind, &mut Value) + Send>;
 
 /// How far a write has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +41,7 @@ pub struct Fault {
 enum Effect {
     Refuse,
     LoseReply,
+    Silence,
     Fail { reverts: bool },
 }
 
@@ -47,6 +50,7 @@ pub(super) struct Faults {
     planned: Vec<Fault>,
     random_share: f64,
     hook: Option<Hook>,
+    policies: Vec<Policy>,
 }
 
 impl Fault {
@@ -55,7 +59,7 @@ impl Fault {
             effect,
             error: Refusal::new(status, code, "The simulator was told to fail."),
             method: None,
-            writes_only: !matches!(effect, Effect::Refuse),
+            writes_only: !matches!(effect, Effect::Refuse | Effect::Silence),
             kind: None,
             path: String::new(),
             body: String::new(),
@@ -71,6 +75,11 @@ impl Fault {
     /// A write goes ahead, and no reply comes.
     pub fn lose_reply() -> Self {
         Self::new(Effect::LoseReply, 500, "")
+    }
+
+    /// A request has no effect and is never answered.
+    pub fn silence() -> Self {
+        Self::new(Effect::Silence, 504, "GatewayTimeout")
     }
 
     /// A write is accepted and ends as `Failed`. Reads show the edit, but traffic never sees it.
@@ -147,7 +156,7 @@ impl Fault {
 
     fn strike(self) -> Result<Mishap, Refusal> {
         match self.effect {
-            Effect::Refuse => Err(self.error),
+            Effect::Refuse | Effect::Silence => Err(self.error),
             Effect::LoseReply => Ok(Mishap { lose_reply: true, failure: None }),
             Effect::Fail { reverts } => Ok(Mishap {
                 lose_reply: false,
@@ -167,10 +176,16 @@ impl Azure {
         self.lock().faults.random_share = share;
     }
 
-    /// Ends planned and random faults.
+    /// Edits the body of every PUT before its provider sees it, as Azure Policy's `modify` effect does.
+    pub fn add_policy(&self, policy: impl Fn(Kind, &mut Value) + Send + 'static) {
+        self.lock().faults.policies.push(Box::new(policy));
+    }
+
+    /// Ends planned and random faults, and policies.
     pub fn clear_faults(&self) {
         let faults = &mut self.lock().faults;
         faults.planned.clear();
+        faults.policies.clear();
         faults.random_share = 0.0;
     }
 
@@ -179,11 +194,34 @@ impl Azure {
         self.lock().faults.hook = Some(Arc::new(hook));
     }
 
+    /// What happens to a request on its way to the provider.
+    pub(super) async fn intercept(&self, mut request: Request) -> Request {
+        if self.lock().faults.swallows(&request) {
+            std::future::pending::<()>().await;
+        }
+        let policies = &self.lock().faults.policies;
+        if request.method == Method::PUT
+            && !policies.is_empty()
+            && let Ok(mut body) = request.json()
+        {
+            policies.iter().for_each(|policy| policy(request.kind(), &mut body));
+            request.body = body.to_string().into();
+        }
+        request
+    }
+
     pub(super) fn announce(&self, id: &ResourceId, stage: Stage) {
         let hook = self.lock().faults.hook.clone();
         if let Some(hook) = hook {
             hook(self, id, stage);
         }
+    }
+}
+
+impl Faults {
+    fn swallows(&mut self, request: &Request) -> bool {
+        let mut silences = self.planned.iter_mut().filter(|fault| matches!(fault.effect, Effect::Silence));
+        silences.find(|fault| fault.matches(request)).map(|fault| fault.remaining -= 1).is_some()
     }
 }
 

@@ -132,6 +132,8 @@ impl Transport for Azure {
     async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, String> {
         self.finish_due_operations();
         let request = Request::parse(request);
+        #[cfg(any(test, feature = "unstable"))]
+        let request = self.intercept(request).await;
         let (reply, lost) = self.lock().answer(&request);
         #[cfg(any(test, feature = "unstable"))]
         if let Some(id) = request.id().filter(|_| request.method != Method::GET && reply.status < 300) {

@@ -33,6 +33,7 @@ pub enum Target {
     Unknown,
 }
 
+const LARGEST_BODY: usize = 4 << 20;
 const LISTED: [Kind; 9] = [
     Kind::PublicIp,
     Kind::PublicIpPrefix,
@@ -97,6 +98,9 @@ impl Request {
     }
 
     pub fn json(&self) -> Result<Value, Refusal> {
+        if self.body.len() > LARGEST_BODY {
+            return Err(Refusal::new(413, "RequestContentTooLarge", "The request is larger than 4 MB."));
+        }
         let body = serde_json::from_slice(&self.body).ok().filter(Value::is_object);
         body.ok_or_else(|| Refusal::invalid("InvalidRequestContent", "The body is not a JSON object."))
     }

@@ -85,7 +85,16 @@ impl<'a> View<'a> {
         for pool in children_mut(balancer, "backendAddressPools") {
             let Some(members) = members.get(&text(&pool["id"]).to_lowercase()) else { continue };
             let ids: Vec<String> = members.iter().map(Attachment::id).collect();
-            let entry = |(index, id): (usize, &String)| json!({ "name": format!("member-{index}"), "properties": { "networkInterfaceIPConfiguration": link(id) } });
+            let (pool_id, etag) = (text(&pool["id"]).to_owned(), pool["etag"].clone());
+            let entry = |(index, id): (usize, &String)| {
+                json!({
+                    "name": format!("member-{index}"),
+                    "id": format!("{pool_id}/{ADDRESSES}/member-{index}"),
+                    "etag": etag,
+                    "type": "Microsoft.Network/loadBalancers/backendAddressPools/loadBalancerBackendAddresses",
+                    "properties": { "provisioningState": "Succeeded", "networkInterfaceIPConfiguration": link(id) },
+                })
+            };
             set_property(pool, "backendIPConfigurations", ids.iter().map(|id| link(id)).collect());
             set_property(pool, ADDRESSES, ids.iter().enumerate().map(entry).collect());
         }

@@ -1,0 +1,69 @@
+//! From a resource as it was read to the resource that the planner sees, by way of what the last write came to.
+
+use std::sync::Arc;
+
+use super::attempt::Running;
+use super::difference::{self, Difference};
+use super::state::Inventory;
+use crate::model::resource::{LoadBalancer, NetworkProfile, Resource, State, View};
+use crate::model::{Document, Kind, ResourceId};
+
+impl Inventory {
+    /// To be called before the resource replaces the last that was read.
+    pub(super) fn shown(&mut self, id: &ResourceId, resource: Option<Arc<Resource>>) -> Option<Arc<Resource>> {
+        let state = resource.as_ref().map_or(State::Succeeded, |resource| resource.meta().state);
+        if state == State::Succeeded {
+            self.rollbacks.remove(id);
+        }
+        if let Some((write, awaits_verdict)) = self.unchecked.remove(id) {
+            self.check(&write, awaits_verdict, resource.as_deref());
+        }
+        let mut resource = resource?;
+        let reread = |document: Option<Document>| Some(Arc::new(Resource::parse(&document?).ok()?));
+        if let Some(rollback) = self.rollbacks.get(id).filter(|it| it.is_needed && state == State::Failed) {
+            resource = reread(LoadBalancer::of(&resource).map(|stored| rollback.apply(stored))).unwrap_or(resource);
+        }
+        // A machine's document is not whole, and no write changes anything dispensable in it.
+        if !id.kind().is_machine() {
+            resource = reread(self.alterations.hide(id, || document(&resource, id))).unwrap_or(resource);
+        }
+        Some(resource)
+    }
+
+    fn check(&mut self, Running { attempt, began, .. }: &Running, awaits_verdict: bool, stored: Option<&Resource>) {
+        let Some(sent) = &attempt.body else { return };
+        let before = self.last(&attempt.holder());
+        let [old, new] = [before, stored].map(|resource| document(resource?, &attempt.id));
+        let mut differences = difference::between(old.as_ref(), sent, new.as_ref());
+        let is_repair = old.is_some_and(|old| old.as_str() == sent.as_str());
+        if is_repair && stored.is_some_and(|it| it.meta().state == State::Failed) {
+            differences.push(Difference::still_failed());
+        }
+        match self.alterations.note(attempt, differences, *began, self.now) {
+            Some((error, blamed)) => self.setbacks.fail_for(&blamed, attempt, &error, self.now),
+            None if awaits_verdict => self.setbacks.succeed(attempt, self.now),
+            None => {}
+        }
+    }
+}
+
+/// What a write to `id`, which is the resource or a part of it, would send in order to change nothing.
+fn document(resource: &Resource, id: &ResourceId) -> Option<Document> {
+    let unchanged = |profile: &NetworkProfile| profile.body(&[], &[]);
+    match resource {
+        Resource::LoadBalancer(it) if id.kind() == Kind::Pool => {
+            it.pools.iter().find(|pool| pool.name.eq_ignore_ascii_case(id.name())).map(|pool| pool.raw.clone())
+        }
+        Resource::LoadBalancer(it) => Some(it.body(&it.meta.tags, &it.children())),
+        Resource::SecurityGroup(it) => {
+            Some(it.body(&it.meta.tags, &it.rules.iter().map(|rule| rule.raw.clone()).collect::<Vec<_>>()))
+        }
+        Resource::PublicIp(it) => Some(it.raw.clone()),
+        Resource::PrivateLinkService(it) => Some(it.raw.clone()),
+        Resource::Subnet(it) => Some(it.raw.clone()),
+        Resource::VirtualNetwork(_) => None,
+        Resource::Nic(it) => Some(unchanged(&it.profile)),
+        Resource::Vm(it) => it.profile.as_ref().map(unchanged),
+        Resource::ScaleSet(it) => it.profile.as_ref().map(unchanged),
+    }
+}
