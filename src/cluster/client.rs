@@ -10,8 +10,10 @@ use kube::{Client, Config};
 
 use crate::model::printable;
 
+/// The API server ends each watch after this long, which bounds how long a dead connection goes unnoticed.
+pub(super) const WATCH_SECONDS: u32 = 60;
 /// Longer than a watch lasts, so that only a dead connection reaches it.
-const READ_TIMEOUT: Duration = Duration::from_secs(super::watch::WATCH_SECONDS as u64 + 30);
+const READ_TIMEOUT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 30);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Which cluster to reach. With nothing set: `KUBECONFIG`, then `~/.kube/config`, then the pod's own account.

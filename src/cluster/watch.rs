@@ -8,12 +8,10 @@ use kube::runtime::WatchStreamExt;
 use kube::runtime::watcher::{self, Event, watcher};
 use kube::{Api, Client};
 
-use super::client::describe;
+use super::client::{WATCH_SECONDS, describe};
 use super::slim::{Slim, SlimNamespace, SlimNode, SlimService, SlimSlice};
 use super::{Change, ClusterError, Delta, Extras};
 
-/// The API server ends each watch after this long, which bounds how long a dead connection goes unnoticed.
-pub(super) const WATCH_SECONDS: u32 = 60;
 /// A page is held whole, twice over, while it is parsed.
 const PAGE_SIZE: u32 = 250;
 

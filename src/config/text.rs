@@ -16,7 +16,7 @@ pub enum TextError {
     Unreadable(#[from] io::Error),
     #[error("is larger than the limit of {}", size(*.0))]
     TooLarge(usize),
-    #[error("is not text; save it as UTF-8 or UTF-16")]
+    #[error("is not text; save it as UTF-8, or as UTF-16 with a byte order mark")]
     NotText,
 }
 
@@ -37,24 +37,16 @@ pub fn read(source: impl Read, limit: usize) -> Result<Vec<u8>, TextError> {
     if bytes.len() > limit { Err(TextError::TooLarge(limit)) } else { Ok(bytes) }
 }
 
-/// UTF-8 or UTF-16, with or without a byte order mark, as text whose lines end in `\n`.
+/// UTF-8, or UTF-16 with a byte order mark, as text whose lines end in `\n`.
 pub fn decode(bytes: &[u8], limit: usize) -> Result<String, TextError> {
     if bytes.len() > limit {
         return Err(TextError::TooLarge(limit));
     }
-    // JSON and YAML start with an ASCII character, so without a mark its zero half gives the byte order away.
-    let text = match bytes {
-        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => utf16(bytes, u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => utf16(bytes, u16::from_be_bytes),
-        _ => String::from_utf8(bytes.to_vec()).ok(),
-    };
-    let text = text.filter(|text| !text.contains('\0')).ok_or(TextError::NotText)?;
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Option<String> {
-    let (pairs, []) = bytes.as_chunks::<2>() else { return None };
-    char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<_, _>>().ok()
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed || text.contains('\0') {
+        return Err(TextError::NotText);
+    }
+    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// Options that admit any honest YAML of up to `limit` bytes, and refuse runaway nesting and aliases at once. Errors
@@ -94,10 +86,10 @@ mod tests {
 
     #[test]
     fn every_encoding_gives_the_same_text() {
-        for saved in ["a: é𝄞\r\nb: 1\r\n", "\u{feff}a: é𝄞\nb: 1\r"] {
+        for saved in ["\u{feff}a: é𝄞\r\nb: 1\r\n", "\u{feff}a: é𝄞\nb: 1\r"] {
             let little = saved.encode_utf16().flat_map(u16::to_le_bytes).collect();
             let big = saved.encode_utf16().flat_map(u16::to_be_bytes).collect();
-            for bytes in [saved.as_bytes().to_vec(), little, big] {
+            for bytes in [saved.into(), saved.replace('\u{feff}', "").into_bytes(), little, big] {
                 assert_eq!(decode(&bytes, 100).unwrap(), "a: é𝄞\nb: 1\n");
             }
         }
@@ -105,7 +97,7 @@ mod tests {
 
     #[test]
     fn other_bytes_are_not_text() {
-        for bytes in [&b"a: \xe9"[..], b"\xff\xfea\0b", b"\xff\xfe\0\xd8", b"\0\0\0\0"] {
+        for bytes in [&b"a: \xe9"[..], b"\xff\xfea\0b", b"\xff\xfe\0\xd8", b"\0\0\0\0", b"a\0:\0"] {
             assert!(matches!(decode(bytes, 100), Err(TextError::NotText)), "{bytes:?}");
         }
     }

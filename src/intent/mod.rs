@@ -6,6 +6,7 @@ mod annotations;
 mod finding;
 mod form;
 mod limits;
+mod names;
 mod parse;
 mod private_link;
 mod probe;

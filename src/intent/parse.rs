@@ -7,9 +7,10 @@ use md5::{Digest, Md5};
 
 use super::annotations as known;
 use super::finding::{Finding, Severity, UNCLEAR};
+use super::names::Names;
 use super::probe::{Mode, Probes};
 use super::reader::{Reader, Unreadable};
-use super::rule::{Names, Rules};
+use super::rule::Rules;
 use super::{Exposure, Goal, Intent, Invalid, Recorded, Service, access, address, limits, private_link, spec, unread};
 use crate::config::{PoolKind, ReclaimPolicy, Settings};
 use crate::model::{Base, Condition, Labels, Owner, Problem, Record, Selector, ServiceKey};

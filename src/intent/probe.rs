@@ -3,8 +3,8 @@
 use super::annotations::{self as known, Annotation};
 use super::finding::{Severity, UNCLEAR};
 use super::form::{self, PortReference};
+use super::names::Names;
 use super::reader::{Reader, Unreadable};
-use super::rule::Names;
 use super::spec::{PORTS, SpecPort};
 use super::{Probe, ProbeProtocol};
 use crate::config::SharedProbe;

@@ -1,25 +1,12 @@
 //! A Service's load-balancing rules.
 
 use super::annotations as known;
+use super::names::Names;
 use super::probe::Probes;
 use super::reader::Reader;
 use super::spec::{PORTS, SpecPort};
 use super::{Rule, RuleProtocol};
-use crate::model::{Base, Family, Owner, Protocol};
-
-/// Names the rules and probes of one Service in one family.
-pub struct Names<'a> {
-    pub owner: &'a Owner,
-    pub base: Base,
-    pub subnet: Option<&'a str>,
-    pub second: bool,
-}
-
-impl Names<'_> {
-    pub fn of(&self, protocol: Protocol, port: u16) -> String {
-        self.owner.rule(self.base, self.subnet, protocol, port, self.second)
-    }
-}
+use crate::model::{Family, Protocol};
 
 /// What the rules of one Service in one family have in common.
 pub struct Rules<'a> {

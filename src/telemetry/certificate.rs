@@ -8,7 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
-use super::HttpsError;
+use super::error::HttpsError;
 use crate::config::text;
 
 const LARGEST_FILE: usize = 1 << 20;

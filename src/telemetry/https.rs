@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -26,6 +25,7 @@ use tracing::{debug, info, warn};
 
 use super::Telemetry;
 use super::certificate::{CertificateFiles, self_signed};
+use super::error::HttpsError;
 use super::metrics::Metrics;
 
 const METRICS_PATH: &str = "/metrics";
@@ -50,16 +50,6 @@ pub enum Access {
     Forbidden,
     /// The check itself failed.
     Unknown,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum HttpsError {
-    #[error("cannot listen on {address}: {reason}; change --bind-address or --secure-port")]
-    Bind { address: SocketAddr, reason: io::Error },
-    #[error("cannot serve HTTPS with {}: {reason}", path.display())]
-    File { path: PathBuf, reason: String },
-    #[error("cannot make a self-signed certificate: {0}")]
-    SelfSigned(String),
 }
 
 pub struct HttpsPort {

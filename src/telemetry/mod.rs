@@ -1,6 +1,7 @@
 //! Logs, metrics and health.
 
 mod certificate;
+mod error;
 mod https;
 mod logs;
 mod metrics;
@@ -14,7 +15,7 @@ use http::Method;
 use tokio::time::Instant;
 
 pub use self::certificate::CertificateFiles;
-pub use self::https::{Access, Authorizer, HttpsError, HttpsPort};
+pub use self::https::{Access, Authorizer, HttpsPort};
 pub use self::logs::{LogStyle, init_logs, wants_colour};
 use self::metrics::{Metrics, OperationLabels};
 use crate::model::{Kind, ServiceKey};

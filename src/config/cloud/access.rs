@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use url::Url;
 
-use super::Environment;
 use super::field::{Field, Section};
 use super::tree::Tree;
 use crate::config::{Cloud, Connection, Credential, Login, ManagedIdentity, Secret, names};
@@ -15,6 +14,9 @@ const SECRET: &str = "AZURE_CLIENT_SECRET";
 /// AKS gives it to every pod with a workload identity.
 const AUTHORITY: &str = "AZURE_AUTHORITY_HOST";
 const TOKEN_FILE: &str = "AZURE_FEDERATED_TOKEN_FILE";
+
+/// Looks up an environment variable.
+pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub fn connection(root: &Section<'_>, login: Login, environment: Environment<'_>) -> Connection {
     let [tenant, client, secret, token_file] =

@@ -10,6 +10,7 @@ mod tree;
 
 use std::path::Path;
 
+pub use self::access::Environment;
 use self::field::{Report, Section};
 use self::tree::Tree;
 use super::{CommonFlags, ConfigError, Connection, Login, Settings, text};
@@ -22,9 +23,6 @@ pub struct CloudConfig {
     pub disabled: bool,
     pub warnings: Vec<String>,
 }
-
-/// Looks up an environment variable.
-pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 /// The [`Environment`] of this process.
 pub fn process_environment(variable: &str) -> Option<String> {

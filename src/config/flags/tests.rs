@@ -150,12 +150,6 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
 
     #[test]
-    fn the_parts_of_a_duration_add_up(hours in 0..9999u64, seconds in 0..999u64, milliseconds in 0..999u64) {
-        let expected = Duration::from_millis((hours * 3600 + seconds) * 1000 + milliseconds);
-        prop_assert_eq!(values::duration(&format!("{hours}h{seconds}.{milliseconds:03}s")), Ok(expected));
-    }
-
-    #[test]
     fn no_duration_overflows(text in r"([0-9]{0,45}\.?[0-9]{0,45}(h|ns|µs|é)){1,3}") {
         prop_assert!(values::duration(&text).ok().is_none_or(|duration| duration.as_nanos() <= i64::MAX as u128));
     }

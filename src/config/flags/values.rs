@@ -64,43 +64,9 @@ pub fn boolean(text: &str) -> Result<bool, String> {
 
 /// Numbers with units, such as `1h30m` or `1.5s`, up to Go's limit of 292 years.
 pub fn duration(text: &str) -> Result<Duration, String> {
-    let nanoseconds = nanoseconds(text.strip_prefix('+').unwrap_or(text)).filter(|total| i64::try_from(*total).is_ok());
-    nanoseconds
-        .map(Duration::from_nanos)
+    let parsed = text.parse::<kube::core::Duration>().ok().filter(|it| !text.is_empty() && !it.is_negative());
+    (parsed.map(Duration::from).filter(|duration| i64::try_from(duration.as_nanos()).is_ok()))
         .ok_or_else(|| "use a duration such as 500ms, 30s or 1h30m, with the units ns, us, ms, s, m and h".to_owned())
-}
-
-fn nanoseconds(text: &str) -> Option<u64> {
-    let in_number = |c: char| c.is_ascii_digit() || c == '.';
-    if text == "0" {
-        return Some(0);
-    }
-    let (mut total, mut rest) = (0u64, text);
-    loop {
-        let (number, tail) = rest.split_at(rest.find(|c| !in_number(c))?);
-        let (unit, tail) = tail.split_at(tail.find(in_number).unwrap_or(tail.len()));
-        total = total.checked_add(scaled(number, unit)?)?;
-        if tail.is_empty() {
-            return Some(total);
-        }
-        rest = tail;
-    }
-}
-
-fn scaled(number: &str, unit: &str) -> Option<u64> {
-    let unit: u128 = match unit {
-        "ns" => 1,
-        "us" | "µs" | "μs" => 1_000,
-        "ms" => 1_000_000,
-        "s" => 1_000_000_000,
-        "m" => 60_000_000_000,
-        "h" => 3_600_000_000_000,
-        _ => return None,
-    };
-    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
-    let digits: u128 = format!("{whole}{fraction}").parse().ok()?;
-    let divisor = 10u128.checked_pow(fraction.len().try_into().ok()?)?;
-    (digits.checked_mul(unit)? / divisor).try_into().ok()
 }
 
 pub fn optional_text(text: &str) -> Result<OrEmpty<String>, String> {

@@ -9,6 +9,7 @@ mod last_frontend;
 mod limits;
 mod membership;
 mod memory;
+mod mistakes;
 mod mocked;
 mod neighbours;
 mod properties;
