@@ -58,7 +58,9 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
 
     // Kubernetes erased our addresses when the Service changed its type, as it must to change its class.
     let ingress = status.filter(|_| !handed_over).and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
-    let passes_address_on = handed_over && !(selection.addresses.is_empty() && selection.public_ip_names.is_empty());
+    // A public IP that it names must survive for the next controller. A private address must be free for it.
+    let names_address = !(selection.addresses.is_empty() && selection.public_ip_names.is_empty());
+    let passes_address_on = handed_over && names_address && reader.peek(&known::INTERNAL) != Some(true);
     Some(Service {
         key: key_of(object),
         uid: metadata.uid.clone().unwrap_or_default(),

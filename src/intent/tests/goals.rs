@@ -48,7 +48,10 @@ fn a_service_that_was_handed_over_shows_nothing_of_its_next_controller() {
         json!([{"type": "LoadBalancerReady", "status": "True", "lastTransitionTime": "2026-01-01T00:00:00Z"}]);
     let left = case.service();
     assert_eq!((left.goal, left.handed_over, left.published, left.retain), (Goal::Release, true, vec![], false));
-    assert!(case.spec("loadBalancerIP", json!("192.0.2.1")).service().retain);
+    let pinned = case.spec("loadBalancerIP", json!("192.0.2.1"));
+    assert!(pinned.service().retain);
+    let internal = json!({format!("service.beta.kubernetes.io/{}", INTERNAL.0): "true"});
+    assert!(!pinned.metadata("annotations", internal).service().retain);
 }
 
 #[test]
