@@ -4,11 +4,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-/// How deep JSON and YAML may nest.
-pub const DEEPEST: usize = 64;
-/// How many events all aliases of a YAML stream may expand to.
-const MOST_REPLAYED: usize = 100_000;
-
 /// Why a file is not text. The caller adds the file's name.
 #[derive(Debug, thiserror::Error)]
 pub enum TextError {
@@ -47,37 +42,6 @@ pub fn decode(bytes: &[u8], limit: usize) -> Result<String, TextError> {
         return Err(TextError::NotText);
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-/// Options that admit any honest YAML of up to `limit` bytes, and refuse runaway nesting and aliases at once. Errors
-/// carry no excerpt of the source, which may hold secrets.
-pub fn yaml_options(limit: usize) -> serde_saphyr::Options {
-    serde_saphyr::options! {
-        budget: serde_saphyr::budget! {
-            max_depth: DEEPEST,
-            max_events: limit,
-            max_nodes: limit,
-            max_documents: limit,
-            max_total_scalar_bytes: limit.saturating_mul(2),
-            // Many uses of one anchor are honest; what they expand to is limited below.
-            enforce_alias_anchor_ratio: false,
-        },
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: MOST_REPLAYED },
-        with_snippet: false,
-    }
-}
-
-/// Whether one of the limits in [`yaml_options`] caused the error.
-pub fn is_runaway(error: &serde_saphyr::Error) -> bool {
-    use serde_saphyr::Error;
-    match error.without_snippet() {
-        Error::AliasError { error, .. } => is_runaway(error),
-        Error::ExternalMessage { msg, .. } => msg.contains("recursion limit"),
-        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } | Error::AliasReplayStackDepthExceeded { .. } => {
-            true
-        }
-        _ => false,
-    }
 }
 
 #[cfg(test)]

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use url::Url;
 
 use super::field::{Field, Section};
-use super::tree::Tree;
 use crate::config::{Cloud, Connection, Credential, Login, ManagedIdentity, Secret, names};
 
 const TENANT: &str = "AZURE_TENANT_ID";
@@ -20,13 +19,13 @@ pub type Environment<'a> = &'a dyn Fn(&str) -> Option<String>;
 
 pub fn connection(root: &Section<'_>, login: Login, environment: Environment<'_>) -> Connection {
     let [tenant, client, secret, token_file] =
-        [TENANT, CLIENT, SECRET, TOKEN_FILE].map(|variable| environment(variable).map_or(Tree::Null, Tree::Scalar));
+        [TENANT, CLIENT, SECRET, TOKEN_FILE].map(|variable| environment(variable).unwrap_or_default());
     let keys = CredentialKeys {
         tenant: root.field("tenantId").overridden_by(TENANT, &tenant),
         client: root.field("aadClientId").overridden_by(CLIENT, &client),
         secret: root.field("aadClientSecret").overridden_by(SECRET, &secret),
         token_file: root.field("aadFederatedTokenFile").overridden_by(TOKEN_FILE, &token_file),
-        use_workload: root.field("useFederatedWorkloadIdentityExtension").is_true() || !token_file.is_blank(),
+        use_workload: root.field("useFederatedWorkloadIdentityExtension").is_true() || !token_file.trim().is_empty(),
         use_managed: root.field("useManagedIdentityExtension").is_true(),
         managed: root.field("userAssignedIdentityID"),
         certificate: root.field("aadClientCertPath"),

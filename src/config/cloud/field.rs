@@ -3,9 +3,10 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fmt::Display;
+use std::str::FromStr;
 
-use super::tree::Tree;
 use crate::config::error::Findings;
+use crate::config::tree::{Content, Node};
 use crate::config::{ConfigError, Secret};
 
 const LONGEST_QUOTE: usize = 100;
@@ -42,11 +43,12 @@ impl Report {
 pub struct Section<'a> {
     pub report: &'a Report,
     prefix: String,
-    entries: &'a [(String, Tree)],
+    entries: Vec<(&'a str, Node<'a>)>,
 }
 
 impl<'a> Section<'a> {
-    pub fn root(entries: &'a [(String, Tree)], report: &'a Report) -> Self {
+    pub fn root(map: Node<'a>, report: &'a Report) -> Self {
+        let entries = map.entries().into_iter().map(|(key, value)| (key.text().unwrap_or_default(), value)).collect();
         Self { report, prefix: String::new(), entries }
     }
 
@@ -54,18 +56,19 @@ impl<'a> Section<'a> {
         self.report.known_keys.borrow_mut().insert(key);
         let name = format!("{}{key}", self.prefix);
         let mut values =
-            self.entries.iter().filter(|(k, _)| k.trim().eq_ignore_ascii_case(key)).map(|(_, value)| value);
-        let value = values.next_back().unwrap_or(&Tree::Null);
-        if values.any(|earlier| earlier != value) {
+            self.entries.iter().filter(|(k, _)| k.trim().eq_ignore_ascii_case(key)).map(|(_, value)| *value);
+        let node = values.next_back();
+        let value = node.map_or(Content::Null, Node::content);
+        if values.any(|earlier| earlier.content() != value || earlier.size() > 0) {
             self.report.warn(format!("{name} is set more than once; the last value counts"));
         }
-        Field { report: self.report, name, value }
+        Field { report: self.report, name, value, node }
     }
 
     /// Every entry under its key as spelled, for mappings whose keys are the user's own.
     pub fn fields(&self) -> impl Iterator<Item = (&'a str, Field<'a>)> {
-        self.entries.iter().map(|(key, value)| {
-            (key.trim(), Field { report: self.report, name: format!("{}{}", self.prefix, shortened(key)), value })
+        self.entries.iter().map(|&(key, node)| {
+            (key.trim(), Field::of(node, format!("{}{}", self.prefix, shortened(key)), self.report))
         })
     }
 
@@ -91,17 +94,27 @@ impl<'a> Section<'a> {
 pub struct Field<'a> {
     report: &'a Report,
     pub name: String,
-    value: &'a Tree,
+    value: Content<'a>,
+    /// `None` if the key is absent, or the environment overrides it.
+    node: Option<Node<'a>>,
 }
 
 impl<'a> Field<'a> {
+    fn of(node: Node<'a>, name: String, report: &'a Report) -> Self {
+        Self { report, name, value: node.content(), node: Some(node) }
+    }
+
     /// The environment variable's value instead, unless that is empty.
-    pub fn overridden_by(self, variable: &str, value: &'a Tree) -> Self {
-        if value.is_blank() { self } else { Self { name: variable.to_owned(), value, ..self } }
+    pub fn overridden_by(self, variable: &str, value: &'a str) -> Self {
+        if value.trim().is_empty() {
+            self
+        } else {
+            Self { name: variable.to_owned(), value: Content::Text(value), node: None, ..self }
+        }
     }
 
     pub fn is_set(&self) -> bool {
-        !self.value.is_blank()
+        self.node.map_or(self.value != Content::Null, |node| !is_blank(node))
     }
 
     pub fn required(&self, what: &str) -> &Self {
@@ -114,10 +127,10 @@ impl<'a> Field<'a> {
     /// Refuses the value, quoting it. Never for a secret.
     pub fn refuse(&self, allowed: impl Display) {
         let value = match self.value {
-            Tree::Null => "empty".to_owned(),
-            Tree::Scalar(text) => format!("\"{}\"", shortened(text)),
-            Tree::List(_) => "a list".to_owned(),
-            Tree::Map(_) => "a mapping".to_owned(),
+            Content::Null => "empty".to_owned(),
+            Content::Text(text) => format!("\"{}\"", shortened(text)),
+            Content::List => "a list".to_owned(),
+            Content::Map => "a mapping".to_owned(),
         };
         self.report.refuse(format!("{} is {value}: {allowed}", self.name));
     }
@@ -126,10 +139,10 @@ impl<'a> Field<'a> {
     pub fn untrimmed(&self) -> Option<&'a str> {
         match self.value {
             _ if !self.is_set() => {}
-            Tree::Scalar(text) if text.trim().starts_with('<') && text.trim().ends_with('>') => {
+            Content::Text(text) if text.trim().starts_with('<') && text.trim().ends_with('>') => {
                 self.report.placeholders.borrow_mut().push(self.name.clone());
             }
-            Tree::Scalar(text) => return Some(text),
+            Content::Text(text) => return Some(text),
             _ => self.refuse("use a single value"),
         }
         None
@@ -146,6 +159,11 @@ impl<'a> Field<'a> {
     /// `parse` fails with what is allowed.
     pub fn parsed<T, E: Display>(&self, parse: impl FnOnce(&'a str) -> Result<T, E>) -> Option<T> {
         parse(self.text()?).map_err(|allowed| self.refuse(allowed)).ok()
+    }
+
+    /// Some tools write `20` as `20.0`.
+    pub fn whole_number<T: FromStr>(&self, allowed: &str) -> Option<T> {
+        self.parsed(|text| text.strip_suffix(".0").unwrap_or(text).parse().map_err(|_| allowed))
     }
 
     /// `choose` is given the text in lower case.
@@ -166,25 +184,28 @@ impl<'a> Field<'a> {
     }
 
     pub fn section(&self) -> Option<Section<'a>> {
-        match self.value {
-            Tree::Map(entries) => {
-                return Some(Section { report: self.report, prefix: format!("{}.", self.name), entries });
-            }
-            _ if self.is_set() => self.refuse("use a mapping of keys to values"),
-            _ => {}
-        }
-        None
+        let map = self.holding(Content::Map, "use a mapping of keys to values")?;
+        Some(Section { prefix: format!("{}.", self.name), ..Section::root(map, self.report) })
     }
 
     pub fn items(&self) -> Vec<Self> {
-        let item = |(index, value)| Self { report: self.report, name: format!("{}[{index}]", self.name), value };
-        match self.value {
-            Tree::List(items) => return items.iter().enumerate().map(item).collect(),
-            _ if self.is_set() => self.refuse("use a list"),
-            _ => {}
-        }
-        Vec::new()
+        let items = self.holding(Content::List, "use a list").into_iter().flat_map(Node::items);
+        items.enumerate().map(|(index, node)| Self::of(node, format!("{}[{index}]", self.name), self.report)).collect()
     }
+
+    fn holding(&self, content: Content<'_>, allowed: &str) -> Option<Node<'a>> {
+        if self.value != content && self.is_set() {
+            self.refuse(allowed);
+        }
+        self.node.filter(|_| self.value == content)
+    }
+}
+
+/// Whether it says nothing: null, white space, or a collection of such.
+fn is_blank(node: Node<'_>) -> bool {
+    node.text().is_none_or(|text| text.trim().is_empty())
+        && node.items().all(is_blank)
+        && node.pairs().all(|(_, value)| is_blank(value))
 }
 
 fn shortened(text: &str) -> String {

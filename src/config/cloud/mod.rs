@@ -4,15 +4,14 @@ mod access;
 mod balancers;
 mod field;
 mod resources;
+mod source;
 #[cfg(test)]
 mod tests;
-mod tree;
 
 use std::path::Path;
 
 pub use self::access::Environment;
 use self::field::{Report, Section};
-use self::tree::Tree;
 use super::{CommonFlags, ConfigError, Connection, Login, Settings, text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,9 +48,10 @@ impl CloudConfig {
         environment: Environment<'_>,
     ) -> Result<Self, ConfigError> {
         let source = text::decode(bytes, Self::LIMIT).map_err(|error| unusable(origin, &error))?;
-        let entries = Tree::parse(&source, Self::LIMIT).map_err(|error| unusable(origin, &error))?;
         let report = Report::default();
-        let config = Self::read(&Section::root(&entries, &report), flags, login, environment);
+        let config =
+            source::with_mapping(&source, |root| Self::read(&Section::root(root, &report), flags, login, environment))
+                .map_err(|error| unusable(origin, &error))?;
         let located = |text: &str| format!("cloud config {origin}: {text}");
         let warnings = report.finish().map_err(|error| ConfigError::new(located(&error.to_string())))?;
         Ok(Self { warnings: warnings.iter().map(|warning| located(warning)).collect(), ..config })

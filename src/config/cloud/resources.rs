@@ -144,7 +144,7 @@ fn shared_probe(root: &Section<'_>) -> Option<SharedProbe> {
         _ => Err("use servicenodeport or shared"),
     })?;
     shared.then(|| {
-        let port = port.parsed(|text| text.parse::<u16>().map_err(|_| "use a port from 1 to 65535"));
+        let port = port.whole_number::<u16>("use a port from 1 to 65535");
         let path = path.parsed(|text| {
             text.bytes().all(|byte| byte.is_ascii_graphic()).then_some(text).ok_or("use a path such as /healthz")
         });
@@ -156,7 +156,7 @@ fn shared_probe(root: &Section<'_>) -> Option<SharedProbe> {
 }
 
 fn instance_batch(root: &Section<'_>) -> Option<usize> {
-    let size = root.field("putVMSSVMBatchSize").parsed(|text| text.parse::<i64>().map_err(|_| "use a whole number"))?;
+    let size = root.field("putVMSSVMBatchSize").whole_number::<i64>("use a whole number")?;
     usize::try_from(size).ok().filter(|size| *size > 0)
 }
 

@@ -75,12 +75,25 @@ fn every_way_to_save_the_sample_gives_the_same() {
     let edge = &clean.settings.balancers[1];
     assert_eq!((edge.allow_placement, edge.node_selector.clone()), (false, "zone in (1,2)".parse().ok()));
     assert_eq!((clean.settings.instance_batch, clean.settings.exclude_control_plane), (Some(20), false));
-    for text in [JSON, YAML, &JSON.replace("10.5", "10.5,"), &format!("---\n{YAML}---\n")] {
+    for text in [
+        JSON,
+        YAML,
+        &JSON.replace("10.5", "10.5,"),
+        &JSON.replace("  ", "\t").replace(": ", ":\t"),
+        &JSON.replace(": ", ":"),
+        &format!("---\n{YAML}---\n"),
+    ] {
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n").replace("subscriptionId", "SubscriptionID"));
         assert_eq!(parse(text).as_ref(), Ok(&clean));
         assert_eq!(parse(&windows).as_ref(), Ok(&clean));
         assert_eq!(parse(windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()).as_ref(), Ok(&clean));
     }
+}
+
+#[test]
+fn every_escape_of_json_is_read() {
+    let config = parse(with(json!({"tags": "a=TEXT"})).replace("TEXT", r"\/\u00e9\ud83d\ude00")).unwrap();
+    assert_eq!(config.settings.tags.get("a"), Some("/é😀"));
 }
 
 #[test]
@@ -99,7 +112,7 @@ fn each_resource_has_its_scope() {
 fn optional_keys_reach_the_settings() {
     let config = parse(with(json!({
         "loadBalancerName": "front", "extendedLocationName": "la1", "extendedLocationType": "edgeZone",
-        "clusterServiceLoadBalancerHealthProbeMode": "Shared", "clusterServiceSharedLoadBalancerHealthProbePort": 0,
+        "clusterServiceLoadBalancerHealthProbeMode": "Shared", "clusterServiceSharedLoadBalancerHealthProbePort": 0.0,
         "preConfiguredBackendPoolLoadBalancerTypes": "external", "systemTags": "a, b,", "disableCloudProvider": "True",
         "enableIPTagMutationForExistingPublicIP": true, "enableMigrateToIPBasedBackendPoolAPI": true,
     })))
@@ -263,9 +276,9 @@ fn unusable_files_are_refused_with_the_cause() {
         (JSON.replace("  \"vnetResourceGroup", "  // shared\n  \"vnetResourceGroup"), "not valid JSON"),
         (format!("// shop\n{JSON}"), "remove comments"),
         (" ".repeat(CloudConfig::LIMIT + 1), "1 MiB"),
-        ("[".repeat(100_000), "nests too deeply"),
-        ("- ".repeat(100_000), "nests too deeply"),
-        (format!("a0: &a0 x\n{}", (0..12).map(level).collect::<String>()), "aliases expand too far"),
+        ("[".repeat(100_000), "limit"),
+        ("- ".repeat(100_000), "nests deeper"),
+        (format!("a0: &a0 x\n{}", (0..12).map(level).collect::<String>()), "aliases that expand"),
     ] {
         let error = parse(text).unwrap_err();
         assert!(error.contains(said), "{said}: {error}");
@@ -277,8 +290,11 @@ fn unusable_files_are_refused_with_the_cause() {
 #[test]
 fn the_manual_lists_every_key_and_its_example_is_valid() {
     let manual = include_str!("../../../docs/configuration.md");
-    let (entries, report) = (Tree::parse(YAML, CloudConfig::LIMIT).unwrap(), Report::default());
-    CloudConfig::read(&Section::root(&entries, &report), &flags(&[]), Login::Configured, &|_| None);
+    let report = Report::default();
+    source::with_mapping(YAML, |root| {
+        CloudConfig::read(&Section::root(root, &report), &flags(&[]), Login::Configured, &|_| None)
+    })
+    .unwrap();
     for key in report.known_keys.take() {
         assert!(manual.contains(&format!("`{key}`")), "{key}");
     }

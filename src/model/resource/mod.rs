@@ -2,73 +2,24 @@
 
 mod balancer;
 mod machine;
+mod meta;
 mod network;
 mod private_link;
 mod public_ip;
 mod security_group;
 mod skip;
 
-use azure_mgmt_network::package_2024_03::models::SubResource;
-use serde::{Deserialize, Deserializer};
-
 pub use balancer::{BalancingRule, Children, Frontend, HealthProbe, LoadBalancer, OtherRule, Pool, holder_of};
 pub use machine::{NetworkProfile, Nic, ScaleSet, Vm};
+pub use meta::{Meta, State};
+use meta::{Named, Sku, id_of, is_basic, key_of, or_default};
 pub use network::VirtualNetwork;
 pub use private_link::{PrivateLinkService, Subnet};
 pub use public_ip::PublicIp;
 pub use security_group::{SecurityGroup, SecurityRule};
 pub use skip::Skip;
 
-use super::{ArmError, Document, Kind, Precondition, ResourceId, Tags};
-
-/// How the last write to a resource went.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Succeeded,
-    Updating,
-    Deleting,
-    Failed,
-}
-
-/// What every resource has.
-#[derive(Clone, Debug)]
-pub struct Meta {
-    pub id: ResourceId,
-    pub etag: Option<String>,
-    pub state: State,
-    pub tags: Tags,
-}
-
-impl Meta {
-    pub fn precondition(&self) -> Precondition {
-        self.etag.clone().map_or(Precondition::None, Precondition::Unchanged)
-    }
-
-    fn parse(document: &Document) -> serde_json::Result<Self> {
-        #[derive(Deserialize)]
-        struct Head {
-            id: String,
-            etag: Option<String>,
-            #[serde(default)]
-            tags: Tags,
-            properties: Properties,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Properties {
-            provisioning_state: Option<String>,
-        }
-
-        let head: Head = document.parse()?;
-        let state = match head.properties.provisioning_state.map(|state| state.to_ascii_lowercase()).as_deref() {
-            None | Some("succeeded") => State::Succeeded,
-            Some("failed" | "canceled") => State::Failed,
-            Some("deleting") => State::Deleting,
-            Some(_) => State::Updating,
-        };
-        Ok(Self { id: head.id.parse().map_err(serde::de::Error::custom)?, etag: head.etag, state, tags: head.tags })
-    }
-}
+use super::{ArmError, Document, Kind, ResourceId};
 
 /// One of the views that a [`Resource`] can hold.
 pub trait View {
@@ -127,35 +78,4 @@ impl Resource {
             Err(error) => Err(ArmError::no_reply(&format!("ARM's document is unreadable: {error}"))),
         }
     }
-}
-
-/// The usual shape of a resource or of a part of one.
-#[derive(Deserialize)]
-struct Named<P> {
-    #[serde(default)]
-    name: String,
-    properties: P,
-}
-
-#[derive(Deserialize)]
-struct Sku {
-    name: Option<String>,
-}
-
-/// ARM leaves the SKU out for Basic.
-fn is_basic(sku: Option<Sku>) -> bool {
-    sku.and_then(|sku| sku.name).is_none_or(|name| name.eq_ignore_ascii_case("basic"))
-}
-
-fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(deserializer: D) -> Result<T, D::Error> {
-    Option::deserialize(deserializer).map(Option::unwrap_or_default)
-}
-
-fn id_of(reference: &SubResource) -> Option<ResourceId> {
-    reference.id.as_deref()?.parse().ok()
-}
-
-/// The lower-case name of the part that a reference points at.
-fn key_of(reference: SubResource) -> Option<String> {
-    reference.id?.rsplit('/').next().map(str::to_lowercase)
 }
