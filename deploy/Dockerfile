@@ -2,7 +2,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /src
 COPY . .
-RUN cargo build --release --locked --bin cloud-controller-manager
+RUN cargo build --release --locked --no-default-features --bin cloud-controller-manager
 
 # The C library and root certificates, without a shell. Its Debian release must be the builder's.
 FROM gcr.io/distroless/cc-debian12:nonroot

@@ -19,7 +19,7 @@ struct Arguments {
     nodes: u16,
 }
 
-#[tokio::main]
+#[tokio::main(flavor = "current_thread")]
 async fn main() -> io::Result<()> {
     let Arguments { dir, nodes } = Arguments::parse();
     let azure = Azure::new(0);

@@ -7,6 +7,9 @@
 //! They reach Azure through an [`ArmClient`]: the real one from [`connect`], or in tests `MockArmClient`, which the
 //! `mock` feature exports.
 
+// A few helpers serve only the demo. The default build finds those that serve nobody.
+#![cfg_attr(not(feature = "demo"), allow(dead_code, unused_imports))]
+
 // Each module uses only those above it.
 mod model;
 
@@ -24,6 +27,7 @@ mod azure;
 
 mod cluster;
 
+#[cfg(feature = "demo")]
 mod simulator;
 
 mod controller;
@@ -41,6 +45,8 @@ pub use model::{ArmError, Collection, Document, InvalidId, Precondition, Resourc
 #[cfg(feature = "unstable")]
 #[doc(hidden)]
 pub mod unstable {
+    pub use crate::commands::fuzz;
+
     pub mod control {
         pub use crate::azure::HttpArmClient;
         pub use crate::cluster::Cluster;

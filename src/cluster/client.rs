@@ -43,6 +43,7 @@ impl Target {
         // It fails only if a provider is installed already.
         rustls::crypto::aws_lc_rs::default_provider().install_default().ok();
         let mut config = self.config().await?;
+        config.proxy_url = config.proxy_url.map(usable_proxy).transpose()?;
         config.connect_timeout = Some(CONNECT_TIMEOUT);
         config.read_timeout = Some(READ_TIMEOUT);
         config.reset_reader_on_write = true;
@@ -88,6 +89,16 @@ fn is_absent(error: &KubeconfigError) -> bool {
         }
         _ => false,
     }
+}
+
+/// An address without a scheme means HTTP, as it does to kubectl. The error leaves it out, as it may hold a password.
+fn usable_proxy(proxy: http::Uri) -> Result<http::Uri, ConnectError> {
+    let proxy = if proxy.scheme().is_some() { Some(proxy) } else { format!("http://{proxy}").parse().ok() };
+    proxy.filter(|proxy| matches!(proxy.scheme_str(), Some("http" | "https"))).ok_or_else(|| {
+        ConnectError::Client(
+            "HTTPS_PROXY, or the kubeconfig's proxy-url, must be an http:// or https:// URL".to_owned(),
+        )
+    })
 }
 
 fn parse_master(text: &str) -> Result<http::Uri, ConnectError> {

@@ -2,10 +2,13 @@
 
 mod check;
 mod class;
+#[cfg(feature = "demo")]
 mod demo;
 mod driver;
 mod explain;
 mod forecast;
+#[cfg(feature = "unstable")]
+pub mod fuzz;
 mod library;
 mod manifests;
 mod orphans;
@@ -35,7 +38,7 @@ use crate::config::{CommonFlags, Flags, normalize_arguments};
 
 const EXAMPLES: &str = "\
 Examples:
-  See it work, without Azure or a cluster:
+  See it work, without Azure or a cluster (not in the container image):
     cloud-controller-manager demo
 
   Run the controller in place of cloud-provider-azure's service controller:
@@ -59,6 +62,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Watch azlb serve Services on a simulated Azure; needs no account and no cluster
+    #[cfg(feature = "demo")]
     #[command(after_help = demo::EXAMPLES)]
     Demo(demo::DemoArgs),
     /// Show what the controller would change in Azure, and why; writes nothing
@@ -87,6 +91,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<Outcome, Failure> {
         match self {
+            #[cfg(feature = "demo")]
             Self::Demo(args) => demo::run(&args),
             Self::Plan(args) => block_on(plan::run(&args)),
             Self::Check(args) => check::run(&args, &mut io::stdin(), &mut io::stdout(), &mut io::stderr()),

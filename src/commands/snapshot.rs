@@ -1,13 +1,11 @@
 //! The cluster at one moment.
 
-use futures::StreamExt;
 use k8s_openapi::api::core::v1::Service;
 
-use crate::cluster::{Change, Cluster, Delta, Extras};
+use crate::cluster::{Change, Delta};
 use crate::config::Settings;
 use crate::controller::{Observer, extras};
 use crate::model::{EndpointSlice, Memory, Namespace, Node};
-use crate::simulator::FakeCluster;
 
 /// The default is a cluster with nothing in it.
 #[derive(Clone, Default)]
@@ -35,7 +33,12 @@ impl Snapshot {
         snapshot
     }
 
-    pub async fn of_simulated(cluster: &FakeCluster) -> Self {
+    #[cfg(feature = "demo")]
+    pub async fn of_simulated(cluster: &crate::simulator::FakeCluster) -> Self {
+        use futures::StreamExt;
+
+        use crate::cluster::{Cluster, Extras};
+
         const KINDS: usize = 5;
         Self::of(cluster.watch(Extras { endpoint_slices: true, namespaces: true }).take(KINDS).collect().await)
     }
