@@ -20,3 +20,4 @@ mod rig;
 mod security;
 mod simulation;
 mod troubles;
+mod upgrade;

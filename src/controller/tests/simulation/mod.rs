@@ -22,6 +22,8 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 
+pub use self::ledger::allocated;
+pub use self::wish::{insider, is_private, outsider};
 use self::world::World;
 
 const QUICK_SEEDS: Range<u64> = 0..24;
@@ -29,7 +31,7 @@ const QUICK_SEEDS: Range<u64> = 0..24;
 /// What went wrong, if anything.
 type Verdict = Result<(), String>;
 
-fn on_paused_clock<T>(seed: u64, work: impl Future<Output = T>) -> T {
+pub fn on_paused_clock<T>(seed: u64, work: impl Future<Output = T>) -> T {
     fastrand::seed(seed);
     tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(work)
 }
