@@ -21,6 +21,8 @@ mod inventory;
 
 mod plan;
 
+mod guard;
+
 mod telemetry;
 
 mod azure;

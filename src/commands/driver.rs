@@ -66,6 +66,8 @@ impl<'a> Driver<'a> {
     pub async fn plan(&mut self) -> Result<Plan, DriveError> {
         self.ask(|observer| {
             let mut plan = observer.plan(usize::MAX);
+            // What the guard has stopped is left out of the next plan, so that would not tell of it.
+            plan.reads.retain(|_| plan.refusals.is_empty());
             (std::mem::take(&mut plan.reads), plan)
         })
         .await

@@ -9,6 +9,7 @@ use tracing::warn;
 
 use crate::cluster::{Change, Delta, Extras};
 use crate::config::{PoolKind, Settings};
+use crate::guard;
 use crate::intent::{self, Goal, Recorded, Selection, Service};
 use crate::inventory::{ClusterState, Inventory};
 use crate::model::{EndpointSlice, Memory, Node, NodeMemory, ServiceKey};
@@ -83,6 +84,7 @@ impl<'s> Observer<'s> {
         while self.is_rehearsal && self.pretend_to_store(&mut plan) {
             plan = plan::plan(self.settings, &self.cluster, &self.inventory, room);
         }
+        guard::enforce(self.settings, &self.cluster, &mut self.inventory, &mut plan);
         for (base, addresses) in plan.addresses.drain(..) {
             self.inventory.remember(base, addresses);
         }

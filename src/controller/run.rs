@@ -193,7 +193,8 @@ impl<'c> Loop<'c> {
         self.next_plan = deadlines.into_iter().flatten().min().unwrap_or(Duration::MAX).max(self.now() + self.gather);
     }
 
-    /// Plans once, and starts what can start. Returns whether machines wait for ARM's quota.
+    /// Plans once, and starts what can start. Returns whether work waits for ARM's quota, or behind what the guard
+    /// stopped.
     fn step(&mut self, now: Duration) -> bool {
         let controller = self.controller;
         let is_paused = *controller.paused.borrow();
@@ -208,6 +209,7 @@ impl<'c> Loop<'c> {
         let Plan { reads, mut writes, mut verdicts, is_rationed, refusals, orphans, .. } = plan;
         controller.telemetry.planned(self.now() - now);
         refusals.iter().for_each(|refusal| error!("{refusal}"));
+        controller.telemetry.objected(&refusals);
         if let Some(orphans) = orphans {
             self.report_orphans(orphans);
         }
@@ -239,7 +241,7 @@ impl<'c> Loop<'c> {
                 self.jobs.push(send.boxed());
             }
         }
-        is_rationed && !is_paused && !controller.dry_run
+        is_rationed && !is_paused && !controller.dry_run || !refusals.is_empty()
     }
 
     /// The planner does not see what Azure alters, so its verdicts do not tell of it.

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 
 use crate::intent::Service;
-use crate::model::{EndpointSlice, Labels, Memory, Node, ServiceKey};
+use crate::model::{Base, EndpointSlice, Labels, Memory, Node, ServiceKey};
 
 #[derive(Clone, Debug, Default)]
 pub struct ClusterState {
     pub services: BTreeMap<ServiceKey, Service>,
+    /// Who has each node port, among Services of every type and class.
+    pub node_ports: BTreeMap<u16, Base>,
     pub nodes: BTreeMap<String, Node>,
     /// As it is stored. `None` where azlb may not store one.
     pub memory: Option<Memory>,

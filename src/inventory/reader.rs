@@ -73,6 +73,11 @@ impl<'a> Reader<'a> {
         entry.map_or(Observed::Unknown, view)
     }
 
+    /// What was last read of a resource, if it existed. Asking has nothing read.
+    pub fn last_seen(&self, id: &ResourceId) -> Option<&'a Resource> {
+        self.entry(id)?.last.as_ref()?.as_deref()
+    }
+
     /// Like `known`, for a resource that is of no interest unless something else had it read.
     pub fn glimpse<T: View>(&self, id: &ResourceId) -> Observed<'a, T> {
         if self.entry(id).is_some() { self.known(id) } else { Observed::Unknown }

@@ -83,6 +83,11 @@ impl Inventory {
         }
     }
 
+    /// A write that was stopped before it was sent.
+    pub fn refuse(&mut self, attempt: &Attempt, error: &ArmError) {
+        self.setbacks.fail(attempt, error, self.now);
+    }
+
     /// A write that ARM did not refuse may have left its content behind.
     fn prepare_rollback(&mut self, attempt: &Attempt, error: &ArmError) {
         let may_be_stored = attempt.id.kind() == Kind::LoadBalancer && error.status().is_none();

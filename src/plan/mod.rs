@@ -16,7 +16,6 @@ mod draft;
 mod drain;
 mod format_1;
 mod frontend;
-mod guard;
 mod last_frontend;
 mod member_writes;
 mod members;
@@ -67,7 +66,7 @@ pub struct Plan {
     pub addresses: Vec<(Base, BTreeSet<IpAddr>)>,
     /// What is to be remembered of Services. `None` while that cannot be told, or cannot be stored.
     pub memory: Option<ServiceMemory>,
-    /// Writes that the guard stopped. Each is a fault of the planner.
+    /// What the guard has stopped, once it has seen the plan. Each is a fault of the planner.
     pub refusals: Vec<String>,
     /// `None` until everything that could tell has been read.
     pub orphans: Option<Vec<Orphan>>,
@@ -84,7 +83,6 @@ pub fn plan(settings: &Settings, cluster: &ClusterState, inventory: &Inventory, 
         Ok(survey) => {
             decide(&survey, &mut cases);
             act(&survey, &mut cases, room, &mut plan);
-            plan.refusals = guard::screen(&survey, &mut cases, &mut plan.writes);
             plan.orphans = orphans::find(&survey, &cases);
             if let Some(stored) = cluster.memory.as_ref().map(|memory| &memory.services) {
                 let memory = remember::plan(&survey, &cases, stored);

@@ -120,6 +120,19 @@ impl Telemetry {
         self.metrics.orphans.set(count as i64);
     }
 
+    /// The guard stopped these writes and releases.
+    pub fn objected(&self, objections: &[String]) {
+        self.metrics.objections.inc_by(objections.len() as u64);
+        // Tests have no log.
+        #[cfg(test)]
+        objections.iter().for_each(|objection| println!("{objection}"));
+    }
+
+    #[cfg(test)]
+    pub fn objections(&self) -> u64 {
+        self.metrics.objections.get()
+    }
+
     /// The planner ran once.
     pub fn planned(&self, took: Duration) {
         self.metrics.plan_duration.observe(took.as_secs_f64());

@@ -24,6 +24,7 @@ pub struct Rig {
     pub settings: Settings,
     pub paused: watch::Sender<bool>,
     pub dry_run: bool,
+    telemetry: Telemetry,
     task: Option<JoinHandle<()>>,
 }
 
@@ -59,6 +60,7 @@ impl Rig {
             settings,
             paused: watch::Sender::new(false),
             dry_run: false,
+            telemetry: Telemetry::default(),
             task: None,
         }
     }
@@ -132,7 +134,13 @@ impl Rig {
         let controller =
             Controller::new(self.settings.clone(), Arc::new(self.client()), Arc::new(self.cluster.clone()));
         self.task = Some(tokio::spawn(
-            Controller { paused: self.paused.subscribe(), dry_run: self.dry_run, ..controller }.run(),
+            Controller {
+                paused: self.paused.subscribe(),
+                dry_run: self.dry_run,
+                telemetry: self.telemetry.clone(),
+                ..controller
+            }
+            .run(),
         ));
     }
 
@@ -142,6 +150,7 @@ impl Rig {
         }
         sleep(Duration::from_secs(seconds)).await;
         assert!(!self.task.as_ref().unwrap().is_finished(), "the controller stopped");
+        assert_eq!(self.telemetry.objections(), 0, "the guard objected");
     }
 
     /// Long enough for any work, and too short for a resync to help.

@@ -7,7 +7,6 @@ use hashbrown::{HashMap, HashSet};
 use indexmap::IndexMap;
 use serde_json::json;
 
-pub use self::release::is_retained;
 use self::wanted::Wanted;
 use crate::intent::{Exposure, Goal, PublicOptions, Service};
 use crate::inventory::Observed;

@@ -69,7 +69,7 @@ impl<'a> Job<'_, 'a> {
 }
 
 /// A Service that goes has the last word on its own entry in the tag.
-pub fn is_retained<'s>(ip: &PublicIp, leavers: impl Iterator<Item = &'s Service> + Clone) -> bool {
+fn is_retained<'s>(ip: &PublicIp, leavers: impl Iterator<Item = &'s Service> + Clone) -> bool {
     let is_waived =
         |key: &str| leavers.clone().any(|it| it.key.as_str() == key && it.goal == Goal::Release && !it.retain);
     ip.address.is_some() && !ip.meta.tags.list(tag::RETAINED_FOR).all(is_waived)

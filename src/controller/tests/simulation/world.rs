@@ -32,6 +32,7 @@ pub struct World {
     pub disconnected: bool,
     pub lists_lag: bool,
     ledger: Arc<Mutex<Ledger>>,
+    telemetry: Telemetry,
     kill: Arc<Notify>,
     story: Story,
 }
@@ -71,6 +72,7 @@ impl World {
             disconnected: false,
             lists_lag,
             ledger: Arc::default(),
+            telemetry: Telemetry::default(),
             kill: Arc::default(),
             story: Story(Instant::now(), Arc::default()),
         };
@@ -110,6 +112,9 @@ impl World {
     /// Lets time pass, and reports any promise that was broken meanwhile.
     pub async fn wait(&self, time: Duration) -> Verdict {
         sleep(time).await;
+        if self.telemetry.objections() > 0 {
+            return Err("the guard objected".to_owned());
+        }
         let mut ledger = self.ledger();
         ledger.broken_promise.clone().map_or_else(|| ledger.note_published(&self.cluster), Err)
     }
@@ -122,12 +127,12 @@ impl World {
     /// Runs `script` beside a controller that is started again whenever it is killed.
     pub async fn run(&mut self, script: impl AsyncFnOnce(&mut Self) -> Verdict) -> Verdict {
         let (azure, cluster, settings) = (self.azure.clone(), self.cluster.clone(), self.settings.clone());
-        let (kill, story) = (self.kill.clone(), self.story.clone());
+        let (kill, story, telemetry) = (self.kill.clone(), self.story.clone(), self.telemetry.clone());
         let lives = async {
             loop {
                 let arm = HttpArmClient::with_transport(Arc::new(azure.clone()), Telemetry::default());
                 let controller = Controller::new(settings.clone(), Arc::new(arm), Arc::new(cluster.clone()));
-                let controller = Controller { resync: RESYNC, ..controller };
+                let controller = Controller { resync: RESYNC, telemetry: telemetry.clone(), ..controller };
                 tokio::select! {
                     biased;
                     () = kill.notified() => story.tell("the controller dies".to_owned()),
