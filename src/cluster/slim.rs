@@ -144,7 +144,7 @@ impl Slim for SlimService {
     }
 
     fn belongs_in_list(service: &Self::Reduced) -> bool {
-        service.spec.as_ref().is_some_and(|spec| spec.type_.as_deref() == Some("LoadBalancer"))
+        service.spec.as_ref().is_some_and(|spec| matches!(spec.type_.as_deref(), Some("LoadBalancer" | "NodePort")))
             || service.metadata.finalizers.as_ref().is_some_and(|finalizers| !finalizers.is_empty())
     }
 }

@@ -12,7 +12,7 @@ use crate::config::{PoolKind, Settings};
 use crate::guard;
 use crate::intent::{self, Goal, Recorded, Selection, Service};
 use crate::inventory::{ClusterState, Inventory};
-use crate::model::{EndpointSlice, Memory, Node, NodeMemory, ServiceKey};
+use crate::model::{Base, EndpointSlice, Memory, Node, NodeMemory, ServiceKey};
 use crate::plan::{self, Plan};
 
 /// A list of public IPs that is this young serves a whole burst of new Services.
@@ -30,6 +30,8 @@ pub struct Observer<'s> {
     unlisted: Vec<&'static str>,
     /// For each of `cluster.departed`, the resync during which it went.
     departed_at: Vec<u64>,
+    /// What each Service has put into the cluster's node ports.
+    node_ports: BTreeMap<ServiceKey, (Base, BTreeSet<u16>)>,
     resyncs: u64,
     /// The Nodes as they are to be remembered. `None` after a change.
     node_memory: Option<Arc<NodeMemory>>,
@@ -64,6 +66,7 @@ impl<'s> Observer<'s> {
             inventory: Inventory::default(),
             unlisted: kinds.into_iter().filter_map(|(kind, is_watched)| is_watched.then_some(kind)).collect(),
             departed_at: Vec::new(),
+            node_ports: BTreeMap::new(),
             resyncs: 0,
             node_memory: None,
             is_rehearsal: false,
@@ -153,11 +156,16 @@ impl<'s> Observer<'s> {
                 let gone: Vec<ServiceKey> =
                     self.cluster.services.keys().filter(|key| !listed.contains(key)).cloned().collect();
                 gone.iter().for_each(|key| _ = self.set_service(key, None));
+                self.cluster.node_ports.clear();
+                self.node_ports.clear();
                 objects.into_iter().for_each(|object| _ = self.apply_service(&object));
                 self.listed("Services")
             }
             Change::Services(Delta::Applied(object)) => self.apply_service(&object),
-            Change::Services(Delta::Deleted(object)) => self.set_service(&intent::key_of(&object), None),
+            Change::Services(Delta::Deleted(object)) => {
+                self.set_node_ports(&intent::key_of(&object), None);
+                self.set_service(&intent::key_of(&object), None)
+            }
             Change::Nodes(Delta::Listed(nodes)) => {
                 let listed: BTreeSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
                 let gone: Vec<String> =
@@ -196,7 +204,32 @@ impl<'s> Observer<'s> {
     }
 
     fn apply_service(&mut self, object: &Object) -> News {
-        self.set_service(&intent::key_of(object), intent::parse(object, self.settings))
+        let key = intent::key_of(object);
+        let has_new_port = self.set_node_ports(&key, Some(object));
+        match self.set_service(&key, intent::parse(object, self.settings)) {
+            News::Nothing if has_new_port => News::Something,
+            news => news,
+        }
+    }
+
+    /// Returns whether the Service has a port that it did not have.
+    fn set_node_ports(&mut self, key: &ServiceKey, object: Option<&Object>) -> bool {
+        let (old_base, old) = self.node_ports.remove(key).unzip();
+        let old = old.unwrap_or_default();
+        for port in &old {
+            if self.cluster.node_ports.get(port) == old_base.as_ref() {
+                self.cluster.node_ports.remove(port);
+            }
+        }
+        let Some((spec, uid)) = object.and_then(|it| it.spec.as_ref().zip(it.metadata.uid.as_ref())) else {
+            return false;
+        };
+        let numbers = spec.ports.iter().flatten().filter_map(|port| port.node_port).chain(spec.health_check_node_port);
+        let (base, new) = (Base::from_uid(uid), BTreeSet::from_iter(numbers.filter_map(|it| u16::try_from(it).ok())));
+        self.cluster.node_ports.extend(new.iter().map(|port| (*port, base)));
+        let has_new_port = !new.is_subset(&old);
+        self.node_ports.extend((!new.is_empty()).then(|| (key.clone(), (base, new))));
+        has_new_port
     }
 
     fn set_service(&mut self, key: &ServiceKey, new: Option<Service>) -> News {

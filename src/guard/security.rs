@@ -11,7 +11,7 @@ use super::content::{Edit, Outcome, check_rest, check_tags, edits, require};
 use super::facts::{Facts, Route, group, members_of, protocol};
 use crate::intent::{Access, Goal};
 use crate::model::resource::{PublicIp, SecurityGroup, SecurityRule};
-use crate::model::{Base, Family, Kind, Tags};
+use crate::model::{Base, Kind, Tags};
 
 pub fn check(facts: &Facts, old: &SecurityGroup, new: &SecurityGroup) -> Outcome {
     check_rest(&old.body(&Tags::default(), &[]), &new.body(&Tags::default(), &[]), &[])?;
@@ -143,7 +143,6 @@ impl<'t, 'a> Traffic<'t, 'a> {
     }
 
     fn check_removal(&self, rule: &SecurityRule, destination: &IpNet) -> Outcome {
-        let family = Family::of(destination.addr());
         let needs_it = |route: &Route| {
             let (service, is_public) = (route.service, route.frontend.public_ip.is_some());
             if !rule.allow {
@@ -152,10 +151,12 @@ impl<'t, 'a> Traffic<'t, 'a> {
                 let is_its = route.rule.is_floating() || !service.paused && service.intent().is_some();
                 return is_private && is_its && access(route).is_some_and(|access| access.deny_others);
             }
+            // A rule none of whose sources is listed any more may close before the next one is accepted.
             let admits_somebody = |access: &Access| {
-                !access.is_restricted()
-                    || !access.service_tags.is_empty()
-                    || access.ranges.iter().any(|range| Family::of(range.addr()) == family)
+                let is_listed = |source: &String| {
+                    access.service_tags.contains(source) || source.parse().is_ok_and(|it| access.ranges.contains(&it))
+                };
+                !access.is_restricted() || rule.sources.iter().any(is_listed)
             };
             let is_wanted = if service.paused {
                 route.rule.is_floating()

@@ -204,11 +204,6 @@ impl<'a> Reader<'a> {
         self.inventory.writing.get(id).is_some_and(|write| write.is_overdue)
     }
 
-    /// Whether any write, overdue or not, is changing the members of a pool.
-    pub fn are_members_changing(&self) -> bool {
-        self.inventory.writing.values().any(|write| !write.attempt.lanes.is_empty())
-    }
-
     pub fn is_members_turn(&self, balancer: &ResourceId) -> bool {
         self.inventory.members_turn.contains(balancer)
     }

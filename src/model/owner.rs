@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 
 use md5::{Digest, Md5};
 
-use super::{Base, Family, Protocol, ServiceKey, Tags};
+use super::{Base, Family, Kind, Protocol, ResourceGroup, ServiceKey, Tags};
 
 pub const SHARED_PROBE: &str = "cluster-service-shared-health-probe";
 
@@ -178,6 +178,14 @@ impl Owner {
 
     pub fn deny_rule(&self, family: Family) -> String {
         format!("{}_deny-all_{family}", self.security_prefix())
+    }
+
+    /// The rule that denies a Service's node ports, or the one that lets probes past it. `group` holds the load
+    /// balancers, and tells clusters of one name apart.
+    pub fn fence_rule(&self, group: &ResourceGroup, base: Base, family: Family, for_probes: bool) -> String {
+        let balancer = group.resource(Kind::LoadBalancer, &self.cluster);
+        let (kind, hash) = (if for_probes { "probe" } else { "deny" }, Md5::digest(balancer.folded()));
+        format!("{}_{kind}_{family}_{base}_{}", self.security_prefix(), cut(&format!("{hash:x}"), 8))
     }
 
     /// Whether a security rule is of the kind that this owner writes. Other clusters may share it.

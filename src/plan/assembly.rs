@@ -20,7 +20,7 @@ pub struct Assembly<'d> {
 
 pub fn assemble<'d>(balancer: &Balancer, draft: &'d Draft) -> Assembly<'d> {
     let mut edits = BTreeMap::<(Part, String), &Edit>::new();
-    for edit in draft.deltas.values().flat_map(|delta| &delta.edits) {
+    for edit in draft.deltas.values().flat_map(|delta| &delta.edits).chain(&draft.closings) {
         let chosen = edits.entry((edit.part, edit.name.to_lowercase())).or_insert(edit);
         if chosen.document.is_none() && edit.document.is_some() {
             *chosen = edit;

@@ -17,6 +17,8 @@ pub struct Draft {
     pub balancer: usize,
     /// The Services that go into this write, by the number of their case.
     pub deltas: BTreeMap<usize, Delta>,
+    /// The rules that go whether or not their Service is among those.
+    pub closings: Vec<Edit>,
     pub held_back: HeldBack,
     /// Some Service that azlb works on uses it.
     pub is_in_use: bool,
@@ -32,7 +34,7 @@ pub struct Draft {
 
 impl Draft {
     pub fn has_work(&self) -> bool {
-        self.needs_upkeep || !self.deltas.is_empty()
+        self.needs_upkeep || !self.deltas.is_empty() || !self.closings.is_empty()
     }
 
     pub fn edits(&self) -> impl Iterator<Item = &Edit> {
@@ -70,6 +72,7 @@ fn draft<'a>(survey: &Survey<'a>, index: usize, cases: &mut [Case<'a>], exits: &
     let mut draft = Draft {
         balancer: index,
         deltas,
+        closings: Vec::new(),
         held_back,
         is_in_use,
         needs_upkeep,

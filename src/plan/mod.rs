@@ -9,6 +9,7 @@ mod assembly;
 mod assignment;
 mod balancer;
 mod case;
+mod closing;
 mod conversion;
 mod delta;
 mod departure;
@@ -168,12 +169,16 @@ fn decide<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>]) {
 /// Plans each kind of resource for all Services at once. The order is that in which each needs the others' results.
 fn act<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>], room: usize, plan: &mut Plan) -> Vec<pool::PoolPlan<'a>> {
     let mut pools = pool::plan(survey, cases);
-    let clearance = security::plan(survey, cases, &pools, plan);
+    let closings = closing::find(survey, cases);
+    let clearance = security::plan(survey, cases, &pools, &closings, plan);
     let mut departures = departure::find(survey, cases);
     let doomed = public_ip::plan(survey, cases, &departures, &clearance, &mut plan.writes);
     departure::clear(survey, cases, &mut departures, &clearance, &doomed);
     private_link::remove(survey, cases, &mut departures, &mut plan.writes);
-    let drafts = draft::draft_all(survey, cases, &departure::Exits { departures, clearance: &clearance });
+    let mut drafts = draft::draft_all(survey, cases, &departure::Exits { departures, clearance: &clearance });
+    for ((index, key), change) in closings {
+        drafts[index].closings.push(delta::Edit { part: delta::Part::Rule, name: key.into(), document: None, change });
+    }
     pools.retain(|pool| !drafts[pool.balancer].retires && !drafts[pool.balancer].retires_next);
     let mut machines = member_writes::MemberWrites::new(survey, &drafts);
     members::follow_nodes(survey, &mut pools, &clearance, &mut machines);

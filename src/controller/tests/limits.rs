@@ -42,14 +42,14 @@ async fn source_ranges_are_limited_per_security_group() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn nodes_that_overflow_the_security_group_become_their_subnet() {
+async fn nodes_that_overflow_the_security_group_share_one_rule() {
     let mut rig = Rig::empty().with_address_pools();
     rig.add_scale_set(ScaleSet::named("main"), 150);
     let no_floating_ip = annotated(&[("azure-disable-load-balancer-floating-ip", "true")]);
     let mut keys: Vec<_> = (0..26).map(|number| rig.create(&format!("s{number}"), no_floating_ip.clone())).collect();
     rig.settle().await;
-    let is_compact =
-        |rig: &Rig| rig.azure.get(&rig.settings.security_group).unwrap().to_string().contains("10.0.0.0/16");
+    let group = |rig: &Rig| rig.azure.get(&rig.settings.security_group).unwrap();
+    let is_compact = |rig: &Rig| group(rig)["properties"]["securityRules"].as_array().unwrap().len() == 1;
     assert!(!is_compact(&rig));
     keys.push(rig.serve("last", no_floating_ip).await);
     assert!(is_compact(&rig));

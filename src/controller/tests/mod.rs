@@ -3,6 +3,7 @@
 mod addresses;
 mod altered;
 mod backends;
+mod closed;
 mod conversion;
 mod crashes;
 mod last_frontend;

@@ -11,19 +11,19 @@ use crate::model::{Kind, Protocol};
 use crate::simulator::Fault;
 use crate::simulator::json::{children, children_mut, merge};
 
-const DENY_ALL: (&str, &str) = ("azure-deny-all-except-load-balancer-source-ranges", "true");
-const NO_FLOATING_IP: (&str, &str) = ("azure-disable-load-balancer-floating-ip", "true");
-const INSIDER: &str = "10.200.0.1";
-const OUTSIDER: &str = "10.255.0.1";
+pub const DENY_ALL: (&str, &str) = ("azure-deny-all-except-load-balancer-source-ranges", "true");
+pub const NO_FLOATING_IP: (&str, &str) = ("azure-disable-load-balancer-floating-ip", "true");
+pub const INSIDER: &str = "10.200.0.1";
+pub const OUTSIDER: &str = "10.255.0.1";
 
-fn restricted(port: usize, annotations: &[(&str, &str)]) -> Value {
+pub fn restricted(port: usize, annotations: &[(&str, &str)]) -> Value {
     let mut patch = annotated(annotations);
     merge(&mut patch, on_port(port));
     merge(&mut patch, json!({"spec": {"loadBalancerSourceRanges": ["10.200.0.0/16"]}}));
     patch
 }
 
-fn admits(rig: &Rig, address: IpAddr, port: u16, source: &str) -> bool {
+pub fn admits(rig: &Rig, address: IpAddr, port: u16, source: &str) -> bool {
     !rig.azure.reach(address, Protocol::Tcp, port, source.parse().unwrap()).is_empty()
 }
 
@@ -146,7 +146,7 @@ async fn a_service_that_is_paused_while_its_rule_is_written_stays_restricted() {
     let [listener] = &rig.azure.listeners()[..] else { panic!("{:?}", rig.azure.listeners()) };
     assert!(!admits(&rig, listener.address, 81, OUTSIDER));
     let group = rig.azure.get(&rig.settings.security_group).unwrap();
-    assert_eq!(children(&group, "securityRules").len(), 2, "{group:#}");
+    assert_eq!(children(&group, "securityRules").len(), 3, "{group:#}");
 }
 
 #[tokio::test(start_paused = true)]

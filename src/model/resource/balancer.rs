@@ -223,6 +223,11 @@ pub fn holder_of(ip_configuration: ResourceId) -> Option<ResourceId> {
 }
 
 impl BalancingRule {
+    /// The one port on the nodes' own addresses that it leads to, if it has no floating IP.
+    pub fn node_port(&self) -> Option<u16> {
+        self.spec.backend_port?.try_into().ok().filter(|port| *port != 0 && !self.is_floating())
+    }
+
     fn parse(raw: Document) -> serde_json::Result<Self> {
         let Named::<LoadBalancingRulePropertiesFormat> { name, properties: mut spec } = raw.parse()?;
         let pools = spec.backend_address_pool.take().into_iter().chain(std::mem::take(&mut spec.backend_address_pools));

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use super::{Meta, Named};
-use crate::model::{Document, RawObject, Tags};
+use crate::model::{Document, Family, RawObject, Tags};
 
 #[derive(Debug)]
 pub struct SecurityGroup {
@@ -91,6 +91,11 @@ impl SecurityRule {
         };
         (protocol == "*" || self.protocol == "*" || self.protocol.eq_ignore_ascii_case(protocol))
             && (port == 0 || self.ports.iter().any(has_port))
+    }
+
+    /// That of its first destination, as ARM lets no rule mix them.
+    pub fn family(&self) -> Option<Family> {
+        self.destinations.first().map(|network| Family::of(network.addr()))
     }
 
     /// Whether it lists this destination, or a range around it.

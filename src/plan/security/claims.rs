@@ -1,6 +1,6 @@
 //! Which destinations are provably this cluster's, and which entries must stay though no served Service asks for them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use azure_mgmt_network::package_2024_03::models::TransportProtocol;
@@ -8,10 +8,10 @@ use hashbrown::{HashMap, HashSet};
 use ipnet::IpNet;
 
 use super::wants;
-use crate::intent::Goal;
-use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule};
+use crate::model::resource::{BalancingRule, SecurityRule};
 use crate::model::{Base, Family};
 use crate::plan::case::{Case, Front};
+use crate::plan::closing::Closings;
 use crate::plan::pool::PoolPlan;
 use crate::plan::survey::Survey;
 
@@ -23,23 +23,39 @@ pub enum Claim {
 }
 
 /// Traffic that a load-balancing rule in Azure sends to a destination.
-struct Flow {
-    protocol: &'static str,
-    port: u16,
+#[derive(Clone, Copy)]
+pub struct Flow {
+    pub base: Base,
+    pub case: Option<usize>,
+    pub to: Claim,
+    /// False for the address of a rule without floating IP, which the security group never sees.
+    pub lands: bool,
+    pub internal: bool,
+    pub family: Family,
+    pub protocol: &'static str,
+    /// 0 stands for all.
+    pub port: u16,
     state: FlowState,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum FlowState {
-    /// Its Service is set aside or has vanished, so its entries stay as they are.
+    /// Its Service is set aside or has vanished, so its entries stay, as far as that still allows them.
     Frozen,
-    /// The same, for a Service that is going or waits for a read. Half of its entries may be gone.
-    Undecided,
+    /// Its Service is set aside or has vanished, but it is about to end all the same.
+    Closing,
     /// It is about to go elsewhere, and stays allowed until then.
     Rerouted(usize),
     /// It is about to end, and stays restricted until then.
     Ending(usize),
     Wanted(usize),
+}
+
+impl Flow {
+    /// Whether it stays allowed, though no served Service asks for it.
+    pub fn is_held(&self) -> bool {
+        matches!(self.state, FlowState::Frozen | FlowState::Rerouted(_))
+    }
 }
 
 #[derive(Default)]
@@ -51,10 +67,12 @@ pub struct Claims {
     has_nodes: bool,
     node_ranges_note: String,
     flows: HashMap<Claim, Vec<Flow>>,
+    /// The flows that no served Service asks for.
+    pub unasked: BTreeMap<Base, Vec<Flow>>,
 }
 
 impl Claims {
-    pub fn gather<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &[PoolPlan]) -> Self {
+    pub fn gather<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &[PoolPlan], closings: &Closings) -> Self {
         let mut claims = Self { node_ranges_note: survey.owner.node_ranges_note(), ..Self::default() };
         let mut own = HashSet::new();
         for (index, case) in cases.iter().enumerate().filter(|(_, case)| case.is_active()) {
@@ -91,11 +109,13 @@ impl Claims {
         // A Service whose frontends are out of sight may need entries for the same nodes.
         let is_out_of_sight =
             |case: &Case| !case.is_active() && case.holdings.is_empty() && case.own_published().next().is_some();
-        claims.has_nodes = cases.iter().any(Case::is_active) && !cases.iter().any(is_out_of_sight);
+        let is_unpaused = |base: &Base| survey.live.get(base).is_none_or(|service| !service.paused);
+        let is_in_use = cases.iter().any(Case::is_active) || survey.cluster.node_ports.values().any(is_unpaused);
+        claims.has_nodes = is_in_use && !cases.iter().any(is_out_of_sight);
         if claims.has_nodes {
             claims.gather_nodes(survey, pools);
         }
-        claims.gather_flows(survey, cases);
+        claims.gather_flows(survey, cases, closings);
         claims
     }
 
@@ -106,7 +126,7 @@ impl Claims {
             nodes.flat_map(|node| Family::BOTH.map(|family| node.address(family))).flatten().chain(members).collect();
     }
 
-    fn gather_flows<'a>(&mut self, survey: &Survey<'a>, cases: &[Case<'a>]) {
+    fn gather_flows<'a>(&mut self, survey: &Survey<'a>, cases: &[Case<'a>], closings: &Closings) {
         let mut by_base: HashMap<Base, usize> = HashMap::new();
         for (index, case) in cases.iter().enumerate() {
             by_base.insert(case.service.base, index);
@@ -121,21 +141,38 @@ impl Claims {
                     Some((index, case)) if case.is_active() => {
                         lasting.get(&(number, rule.key.as_str())).copied().unwrap_or(FlowState::Ending(index))
                     }
-                    Some((_, case)) if case.in_doubt || case.service.goal == Goal::Release => FlowState::Undecided,
+                    _ if closings.contains_key(&(number, rule.key.as_str())) => FlowState::Closing,
                     _ => FlowState::Frozen,
                 };
-                let protocol = protocol_of(rule);
-                let flow = |port: i32| Flow { protocol, port: port.try_into().unwrap_or(0), state };
                 let address = balancer.frontend(&rule.frontend).and_then(|it| survey.address_of(it));
+                let by_pool = if rule.pools.iter().any(|key| key.ends_with("-ipv6")) { Family::V6 } else { Family::V4 };
+                let family = address.map_or(by_pool, Family::of);
+                let flow = |to, port: i32| Flow {
+                    base,
+                    case: case.map(|(index, _)| index),
+                    to,
+                    lands: (to == Claim::Nodes) != rule.is_floating(),
+                    internal: balancer.internal,
+                    family,
+                    protocol: protocol_of(rule),
+                    port: port.try_into().unwrap_or(0),
+                    state,
+                };
                 let additional = case.iter().flat_map(|(_, case)| &case.service.selection.additional);
-                for address in address.iter().chain(additional) {
-                    self.flows.entry(Claim::Address(*address)).or_default().push(flow(rule.spec.frontend_port));
-                }
-                if !rule.is_floating() || rule.spec.frontend_port == 0 {
-                    self.flows.entry(Claim::Nodes).or_default().push(flow(rule.spec.backend_port.unwrap_or(0)));
+                let at = address.iter().chain(additional).map(|it| flow(Claim::Address(*it), rule.spec.frontend_port));
+                for flow in at.chain(rule.node_port().map(|port| flow(Claim::Nodes, port.into()))) {
+                    self.flows.entry(flow.to).or_default().push(flow);
+                    if !matches!(state, FlowState::Wanted(_)) {
+                        self.unasked.entry(base).or_default().push(flow);
+                    }
                 }
             }
         }
+    }
+
+    /// The Services whose rules lead to each node port.
+    pub fn node_port_users(&self) -> impl Iterator<Item = (u16, Base)> {
+        self.flows.get(&Claim::Nodes).into_iter().flatten().map(|flow| (flow.port, flow.base))
     }
 
     /// What one of a rule's destinations is to this cluster.
@@ -167,16 +204,12 @@ impl Claims {
         flows.filter(|flow| rule.concerns(flow.protocol, flow.port)).map(|flow| flow.state)
     }
 
-    pub fn must_stay(&self, group: &SecurityGroup, claim: Claim, rule: &SecurityRule) -> bool {
-        // All Services share the nodes, so only a rule for chosen sources shows which of them a deny rule is for.
-        if claim == Claim::Nodes && !rule.allow {
-            let mut narrow = group.rules.iter().filter(|rule| is_narrow(rule));
-            return self.flows(claim, rule).any(|state| state == FlowState::Undecided)
-                || narrow.any(|allow| self.flows(claim, allow).any(|state| state == FlowState::Frozen));
-        }
-        self.flows(claim, rule).any(|state| {
-            matches!(state, FlowState::Frozen | FlowState::Undecided)
-                || rule.allow && matches!(state, FlowState::Rerouted(_))
+    pub fn must_stay(&self, claim: Claim, rule: &SecurityRule) -> bool {
+        self.flows(claim, rule).any(|state| match state {
+            FlowState::Frozen => true,
+            FlowState::Closing => !rule.allow,
+            FlowState::Rerouted(_) => rule.allow,
+            FlowState::Ending(_) | FlowState::Wanted(_) => false,
         })
     }
 
@@ -185,21 +218,12 @@ impl Claims {
         self.flows(claim, rule).any(|state| matches!(state, FlowState::Ending(_) | FlowState::Rerouted(_)))
     }
 
-    /// The cases with a rule that leads to the nodes and is about to end or go elsewhere.
-    pub fn leaving_the_nodes(&self) -> HashSet<usize> {
-        let leaver = |flow: &Flow| match flow.state {
-            FlowState::Rerouted(index) | FlowState::Ending(index) => Some(index),
-            FlowState::Frozen | FlowState::Undecided | FlowState::Wanted(_) => None,
-        };
-        self.flows.get(&Claim::Nodes).into_iter().flatten().filter_map(leaver).collect()
-    }
-
     /// The cases whose entry this is: by their rules' ports, or else those that are leaving the destination.
     pub fn owners(&self, cases: &[Case], claim: Claim, rule: &SecurityRule) -> Vec<usize> {
         let flow_owner = |state| match state {
             FlowState::Rerouted(index) | FlowState::Ending(index) => Some(index),
             FlowState::Wanted(index) => rule.allow.then_some(index),
-            FlowState::Frozen | FlowState::Undecided => None,
+            FlowState::Frozen | FlowState::Closing => None,
         };
         let mut owners: Vec<usize> = self.flows(claim, rule).filter_map(flow_owner).collect();
         owners.dedup();
@@ -228,12 +252,6 @@ impl Claims {
             Claim::Nodes => &[],
         }
     }
-}
-
-/// Whether a rule admits chosen sources to chosen ports.
-pub fn is_narrow(rule: &SecurityRule) -> bool {
-    let is_open = |source: &String| ["Internet", "VirtualNetwork"].contains(&source.as_str());
-    rule.allow && !rule.sources.iter().any(is_open) && rule.ports != ["*"]
 }
 
 /// A load-balancing rule's protocol as a security rule spells it.

@@ -10,25 +10,31 @@ use ipnet::IpNet;
 
 use super::claims::{Claim, Claims, is_host};
 use super::edit::{Edit, Op};
+use super::fence;
 use super::wants::{self, Destinations, Networks, NodeSets, Shape};
 use crate::model::resource::{LoadBalancer, SecurityGroup, SecurityRule};
-use crate::model::{Base, Kind};
+use crate::model::{Base, Family, Kind};
 use crate::plan::case::Case;
 use crate::plan::pool::PoolPlan;
-use crate::plan::survey::Survey;
+use crate::plan::survey::{Groups, Survey};
 
 pub struct Diff {
     pub edits: Vec<Edit>,
-    /// Not yet possible: restrictions whose load-balancing rules are still there, and entries for an unread subnet.
+    /// Not yet possible: restrictions whose load-balancing rules are still there, and entries for an unread VM.
     pub deferred: Vec<Edit>,
     /// For each case, the addresses that its rules name.
     pub wanted_addresses: Vec<BTreeSet<IpAddr>>,
+    /// The families in which a restriction still rests on a list of nodes.
+    pub unfenced: BTreeSet<Family>,
 }
 
 pub struct Want {
-    pub case: usize,
+    /// `None` for a vanished Service.
+    pub case: Option<usize>,
     pub shape: Shape,
     pub destinations: Destinations,
+    /// A stored rule admits the same traffic to the nodes, perhaps under another name.
+    pub is_admitted: bool,
 }
 
 /// By the rule's name in lower case.
@@ -66,28 +72,52 @@ pub fn between<'a>(
     let mut sets = NodeSets::default();
     let destinations: Vec<Vec<Destinations>> =
         cases.iter().map(|case| wants::destinations(survey, case, pools, &mut sets)).collect();
-    let mut differ =
-        Differ { survey, cases, claims, group, wants: Wants::new(), edits: Vec::new(), deferred: Vec::new() };
+    let allow_rules = group.rules.iter().filter(|it| it.allow && survey.owner.manages_security_rule(&it.name));
+    let by_port = allow_rules.flat_map(|rule| rule.ports.iter().filter_map(move |it| Some((it.parse().ok()?, rule))));
+    let mut differ = Differ {
+        survey,
+        cases,
+        claims,
+        group,
+        by_port: by_port.filter(|(_, rule)| rule.sources != [wants::PROBES]).collect(),
+        wants: Wants::new(),
+        carriers: HashSet::new(),
+        edits: Vec::new(),
+        deferred: Vec::new(),
+    };
     for (index, case) in cases.iter().enumerate() {
         let (Some(target), Some(access)) = (case.target(), wants::access(case)) else { continue };
         for them in &destinations[index] {
-            differ.want(index, wants::shapes(survey.owner, target.intent, access, them), them);
+            differ.want(Some(index), wants::allow_shapes(survey.owner, target.intent, access, them), them);
+            if access.deny_others {
+                let addresses = Destinations { nodes: None, ..them.clone() };
+                differ.want(Some(index), vec![Shape::deny(survey.owner, them.family)], &addresses);
+            }
         }
     }
-    differ.follow_nodes_for_the_kept(pools, &mut sets);
-    differ.follow_nodes_for_the_passing(pools, &mut sets);
-    differ.admit_siblings(&destinations, pools, &mut sets);
+    let listed = differ.families_with_denied_nodes();
+    let fences = differ.fences(&destinations, &listed);
+    let restated = differ.hold_unasked(pools, &mut sets);
+    differ.admit_siblings(&destinations, &fences, &listed, pools, &mut sets);
     differ.admit_kept_siblings();
-    differ.compact();
-    let ours = group.rules.iter().filter(|it| survey.owner.may_edit_security_rule(&it.name));
-    ours.for_each(|rule| differ.strip(rule));
+    differ.compact(2 * fences.len());
+    let unfenced = &listed & &differ.want_fences(&fences);
+    let by_base: hashbrown::HashMap<Base, usize> =
+        cases.iter().enumerate().map(|(index, case)| (case.service.base, index)).collect();
+    for rule in group.rules.iter().filter(|it| survey.owner.may_edit_security_rule(&it.name)) {
+        match fence::base_of(survey, rule) {
+            Some(base) => differ.lift_fence(by_base.get(&base).copied(), rule),
+            None => differ.strip(rule, restated.contains(rule.key.as_str()), &unfenced),
+        }
+    }
     if has_unseen_rules(survey, cases) {
         differ.deferred.append(&mut differ.edits);
     }
     differ.add_missing();
     differ.restore_order();
     if sets.is_unsure.get() {
-        let (routine, owned) = differ.edits.into_iter().partition(|edit: &Edit| edit.owners.is_empty());
+        let (routine, owned) =
+            differ.edits.into_iter().partition(|edit: &Edit| edit.owners.is_empty() && !edit.denies());
         differ.edits = owned;
         differ.deferred.extend::<Vec<Edit>>(routine);
     }
@@ -96,6 +126,7 @@ pub fn between<'a>(
         edits: differ.edits,
         deferred: differ.deferred,
         wanted_addresses: destinations.into_iter().map(addresses).collect(),
+        unfenced,
     }
 }
 
@@ -111,39 +142,43 @@ pub struct Differ<'d, 'a> {
     pub cases: &'d [Case<'a>],
     pub claims: &'d Claims,
     pub group: &'d SecurityGroup,
+    /// The allow rules of azlb's kind, but for those for probes.
+    pub by_port: Groups<u16, &'d SecurityRule>,
     pub wants: Wants,
+    /// The keys of stored rules that admit something wanted to the nodes, each alone and with the case that wants it.
+    carriers: HashSet<(&'d str, Option<usize>)>,
     pub edits: Vec<Edit>,
     pub deferred: Vec<Edit>,
 }
 
-impl Differ<'_, '_> {
-    pub fn want(&mut self, case: usize, shapes: Vec<Shape>, destinations: &Destinations) {
-        for shape in shapes {
-            self.wants.entry(shape.name.to_lowercase()).or_default().push(Want {
-                case,
-                shape,
-                destinations: destinations.clone(),
-            });
+impl<'d> Differ<'d, '_> {
+    pub fn want(&mut self, case: Option<usize>, shapes: Vec<Shape>, destinations: &Destinations) {
+        for shape in shapes.into_iter().filter(|_| destinations.nodes.is_some() || !destinations.addresses.is_empty()) {
+            let carrier = destinations.nodes.as_ref().and_then(|nodes| self.carrier(&shape, nodes));
+            self.carriers.extend(carrier.iter().flat_map(|it| [(it.key.as_str(), None), (it.key.as_str(), case)]));
+            let want = Want { case, shape, destinations: destinations.clone(), is_admitted: carrier.is_some() };
+            self.wants.entry(want.shape.name.to_lowercase()).or_default().push(want);
         }
+    }
+
+    fn carrier(&self, shape: &Shape, nodes: &Networks) -> Option<&'d SecurityRule> {
+        self.by_port.of::<u16>(&shape.ports.first()?.parse().ok()?).iter().copied().find(|rule| {
+            rule.inbound
+                && rule.sources == shape.sources
+                && rule.protocol == shape.protocol
+                && shape.ports.iter().all(|port| rule.ports.binary_search(port).is_ok())
+                && nodes.iter().any(|node| rule.lists(node))
+        })
     }
 
     pub fn is_too_early_to_lift(&self, claim: Claim, rule: &SecurityRule) -> bool {
         let may_be_opening = |index: &usize| self.survey.is_being_placed(self.cases[*index].service.base);
-        let is_opening = match claim {
-            Claim::Address(_) => self.claims.claimers(claim).iter().any(may_be_opening),
-            Claim::Nodes => (0..self.cases.len()).any(|index| may_be_opening(&index)),
-        };
-        is_opening || self.claims.has_ending_flow(claim, rule)
+        claim != Claim::Nodes
+            && (self.claims.claimers(claim).iter().any(may_be_opening) || self.claims.has_ending_flow(claim, rule))
     }
 
-    /// Whether a node may be in a pool without that showing yet.
-    fn are_members_in_doubt(&self) -> bool {
-        let azure = self.survey.azure;
-        self.survey.balancers.iter().any(|balancer| azure.fresh::<LoadBalancer>(&balancer.id).is_unknown())
-            || azure.are_members_changing()
-    }
-
-    fn strip(&mut self, rule: &SecurityRule) {
+    /// A rule `is_restated` where the wants say all that has to stay of it on the nodes.
+    fn strip(&mut self, rule: &'d SecurityRule, is_restated: bool, unfenced: &BTreeSet<Family>) {
         if let Some(base) = Base::leading(&rule.name) {
             let is_its = |case: &Case| {
                 case.service.base == base || case.target().is_some_and(|it| it.predecessors.contains(&base))
@@ -159,19 +194,24 @@ impl Differ<'_, '_> {
                 unwanted.entry(claim).or_default().push(*network);
             }
         }
-        for (claim, destinations) in
-            unwanted.into_iter().filter(|(claim, _)| !self.claims.must_stay(self.group, *claim, rule))
-        {
-            let is_routine = claim == Claim::Nodes && !wanted.node_sets.is_empty();
-            let owners = if is_routine { Vec::new() } else { self.claims.owners(self.cases, claim, rule) };
-            let edit = Edit {
-                name: rule.name.clone(),
-                op: Op::Remove { allow: rule.allow, destinations, whole: false },
-                owners,
-            };
-            let must_wait = !rule.allow
-                && if is_routine { self.are_members_in_doubt() } else { self.is_too_early_to_lift(claim, rule) };
-            if must_wait { self.deferred.push(edit) } else { self.edits.push(edit) }
+        let is_replaced = !rule.allow || is_restated && !self.wants.contains_key(&rule.key);
+        unwanted.retain(|claim, _| *claim == Claim::Nodes && is_replaced || !self.claims.must_stay(*claim, rule));
+        for (claim, destinations) in unwanted {
+            let on_nodes = claim == Claim::Nodes;
+            let is_routine = on_nodes && !wanted.node_sets.is_empty();
+            let mut owners = if is_routine { Vec::new() } else { self.claims.owners(self.cases, claim, rule) };
+            owners.retain(|index| !on_nodes || !self.carriers.contains(&(rule.key.as_str(), Some(*index))));
+            let edit = |owners| Edit::remove(rule, destinations.clone(), owners);
+            let is_needed = on_nodes && rule.family().is_some_and(|family| unfenced.contains(&family));
+            if !rule.allow && (is_needed || self.is_too_early_to_lift(claim, rule)) {
+                self.deferred.push(edit(owners));
+            } else if on_nodes && !owners.is_empty() && self.carriers.contains(&(rule.key.as_str(), None)) {
+                // It must go together with the edit that gives the other Services their new rule.
+                self.edits.push(edit(Vec::new()));
+                self.deferred.push(edit(owners));
+            } else {
+                self.edits.push(edit(owners));
+            }
         }
     }
 
@@ -212,18 +252,22 @@ impl Differ<'_, '_> {
             };
             let is_missing =
                 |network: &IpNet| !rule.is_some_and(|rule| rule.destinations.contains(network)) && !is_covered(network);
-            for Want { case, shape, destinations } in wants {
+            let mut seen = HashSet::new();
+            for Want { case, shape, destinations, is_admitted } in wants {
                 let has_nodes = rule.is_some_and(|rule| {
                     destinations.nodes.as_ref().is_some_and(|nodes| nodes.iter().any(|node| rule.lists(node)))
                 });
                 let mut missing: Vec<IpNet> =
                     destinations.addresses.iter().map(|it| IpNet::from(*it)).filter(is_missing).collect();
                 let is_drifted = rule.is_some_and(|rule| !shape.is_met_by(rule));
-                let is_routine = missing.is_empty() && !is_drifted && has_nodes;
+                let is_routine = missing.is_empty() && !is_drifted && (has_nodes || *is_admitted);
+                if is_routine && !seen.insert(destinations.nodes.as_ref().map(Rc::as_ptr)) {
+                    continue;
+                }
                 missing.extend(destinations.nodes.iter().flat_map(|nodes| nodes.iter().copied()).filter(is_missing));
                 if is_drifted || !missing.is_empty() {
-                    let owners = if is_routine || !self.cases[*case].is_active() { Vec::new() } else { vec![*case] };
-                    self.edits.push(Edit { name: shape.name.clone(), op: Op::Add(shape.clone(), missing), owners });
+                    let owners = Vec::from_iter(case.filter(|case| !is_routine && !self.cases[*case].service.paused));
+                    self.edits.push(Edit::add(shape.clone(), missing, owners));
                 }
             }
         }

@@ -7,9 +7,11 @@ use ipnet::IpNet;
 use super::claims::is_host;
 use super::sheet::spelled;
 use super::wants::{self, Shape};
+use crate::model::resource::SecurityRule;
 use crate::plan::case::Case;
 use crate::plan::write::{Change, Impact, Verb};
 
+#[derive(Clone)]
 pub struct Edit {
     pub name: String,
     pub op: Op,
@@ -17,6 +19,7 @@ pub struct Edit {
     pub owners: Vec<usize>,
 }
 
+#[derive(Clone)]
 pub enum Op {
     /// Gives the rule this shape and adds these destinations.
     Add(Shape, Vec<IpNet>),
@@ -27,6 +30,19 @@ pub enum Op {
 }
 
 impl Edit {
+    pub fn add(shape: Shape, destinations: Vec<IpNet>, owners: Vec<usize>) -> Self {
+        Self { name: shape.name.clone(), op: Op::Add(shape, destinations), owners }
+    }
+
+    pub fn remove(rule: &SecurityRule, destinations: Vec<IpNet>, owners: Vec<usize>) -> Self {
+        Self { name: rule.name.clone(), op: Op::Remove { allow: rule.allow, destinations, whole: false }, owners }
+    }
+
+    /// Whether it adds a denial, or the rule that lets probes past one.
+    pub fn denies(&self) -> bool {
+        matches!(&self.op, Op::Add(shape, _) if !shape.allow || shape.sources == [wants::PROBES])
+    }
+
     pub fn removed_addresses(&self) -> impl Iterator<Item = IpAddr> {
         let destinations = if let Op::Remove { destinations, .. } = &self.op { destinations.as_slice() } else { &[] };
         destinations.iter().filter(|network| is_host(network)).map(IpNet::addr)

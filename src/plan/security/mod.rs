@@ -6,7 +6,9 @@ mod claims;
 mod compact;
 mod diff;
 mod edit;
-mod new_nodes;
+mod fence;
+mod held;
+mod narrow;
 mod order;
 mod priorities;
 mod sheet;
@@ -16,21 +18,20 @@ mod wants;
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use ipnet::IpNet;
-
 use self::claims::Claims;
 pub use self::claims::protocol_of;
 use self::diff::Diff;
 use self::edit::{Edit, Op};
 use self::sheet::Sheet;
 use super::case::{Case, Halt, Stage};
+use super::closing::Closings;
 use super::pool::PoolPlan;
 use super::survey::Survey;
 use super::write::{Action, Change, Verb, Write};
 use super::{Plan, tags};
 use crate::inventory::Observed;
-use crate::model::Base;
 use crate::model::resource::{SecurityGroup, State};
+use crate::model::{Base, Family};
 
 /// Which addresses the security group has finished with.
 #[derive(Default)]
@@ -38,8 +39,8 @@ pub struct Clearance {
     is_unknown: bool,
     /// Entries that have yet to go, each with the Services that wait for it.
     pending: BTreeMap<IpAddr, BTreeSet<Base>>,
-    /// New nodes that a deny rule has yet to name.
-    undenied: BTreeSet<IpNet>,
+    /// The families in which a restriction still rests on a list of nodes.
+    unfenced: BTreeSet<Family>,
 }
 
 impl Clearance {
@@ -53,9 +54,7 @@ impl Clearance {
 
     /// A node that joined a pool now would take a restricted Service's traffic from anywhere.
     pub fn awaits_denial_of(&self, address: IpAddr) -> bool {
-        std::iter::successors(Some(IpNet::from(address)), IpNet::supernet)
-            .take_while(|_| !self.undenied.is_empty())
-            .any(|it| self.undenied.contains(&it))
+        self.unfenced.contains(&Family::of(address))
     }
 
     pub fn awaits_removal_of(&self, address: IpAddr) -> bool {
@@ -63,39 +62,36 @@ impl Clearance {
     }
 }
 
-pub fn plan<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>], pools: &[PoolPlan], plan: &mut Plan) -> Clearance {
+pub fn plan<'a>(
+    survey: &Survey<'a>,
+    cases: &mut [Case<'a>],
+    pools: &[PoolPlan],
+    closings: &Closings,
+    plan: &mut Plan,
+) -> Clearance {
     let id = &survey.settings.security_group;
     let observed = survey.azure.known::<SecurityGroup>(id);
-    let is_current =
-        survey.azure.fresh::<SecurityGroup>(id).present().is_some_and(|it| it.meta.state == State::Succeeded);
+    let is_current = is_current(survey);
     for case in cases.iter_mut().filter(|case| case.is_active()) {
         case.rely_on(survey, id);
         let must_wait = wants::is_restricted(case)
             && (!is_current && wants::may_be_exposed(survey, case) || wants::awaits_frontend(survey, case));
         gate(case, must_wait);
+        if let Some(halt) = fence::refusal(case) {
+            gate(case, true);
+            case.hold(halt);
+        }
     }
     let group = match observed {
         Observed::Present(group) => group,
         Observed::Absent => return Clearance::default(),
         Observed::Unknown => return Clearance { is_unknown: true, ..Clearance::default() },
     };
-    let claims = Claims::gather(survey, cases, pools);
-    let Diff { edits, deferred, wanted_addresses } = diff::between(survey, cases, pools, &claims, group);
+    let claims = Claims::gather(survey, cases, pools, closings);
+    let Diff { edits, deferred, wanted_addresses, unfenced } = diff::between(survey, cases, pools, &claims, group);
 
-    let mut clearance = Clearance::default();
-    // What a running or failed write shows may not be in effect.
-    let denials =
-        group.rules.iter().filter(|rule| !is_current && !rule.allow && survey.owner.manages_security_rule(&rule.name));
-    clearance.undenied.extend(denials.flat_map(|rule| &rule.destinations));
-    let has_rules =
-        |case: &Case| survey.balancers.iter().any(|balancer| !balancer.rules_of(case.service.base).is_empty());
+    let mut clearance = Clearance { unfenced, ..Clearance::default() };
     for edit in edits.iter().chain(&deferred) {
-        if let Op::Add(shape, destinations) = &edit.op
-            && !shape.allow
-            && edit.owners.iter().all(|index| has_rules(&cases[*index]))
-        {
-            clearance.undenied.extend(destinations);
-        }
         for address in edit.removed_addresses() {
             clearance
                 .pending
@@ -111,9 +107,15 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &mut [Case<'a>], pools: &[PoolPlan],
         cases[index].wait(if adds || edit.narrows() { Stage::Serving } else { Stage::Finishing }, id.label());
     }
     remember_addresses(survey, cases, &claims, &wanted_addresses, &clearance, plan);
-    await_edits(survey, cases, &edits, &deferred);
+    await_edits(survey, cases, &edits);
     plan.writes.extend(write(survey, cases, group, &edits));
     clearance
+}
+
+/// What a running or failed write shows may not be in effect.
+fn is_current(survey: &Survey) -> bool {
+    let group = survey.azure.fresh::<SecurityGroup>(&survey.settings.security_group);
+    group.present().is_some_and(|it| it.meta.state == State::Succeeded)
 }
 
 fn gate(case: &mut Case, must_wait: bool) {
@@ -122,16 +124,7 @@ fn gate(case: &mut Case, must_wait: bool) {
     }
 }
 
-fn await_edits(survey: &Survey, cases: &mut [Case], edits: &[Edit], deferred: &[Edit]) {
-    if edits
-        .iter()
-        .chain(deferred)
-        .any(|edit| edit.owners.is_empty() && matches!(&edit.op, Op::Add(shape, _) if !shape.allow))
-    {
-        cases.iter_mut().for_each(|case| {
-            gate(case, wants::is_restricted(case) && case.target().is_some_and(|it| !it.intent.floating_ip))
-        });
-    }
+fn await_edits(survey: &Survey, cases: &mut [Case], edits: &[Edit]) {
     let mut stages = BTreeMap::<usize, Stage>::new();
     for (edit, index) in edits.iter().flat_map(|edit| edit.owners.iter().map(move |index| (edit, *index))) {
         let case = &mut cases[index];
@@ -202,14 +195,24 @@ fn write(survey: &Survey, cases: &mut [Case], group: &SecurityGroup, edits: &[Ed
     groups.sort_by_key(|(owner, _)| {
         owner.map(|index| (cases[index].service.published.is_empty(), cases[index].service.created))
     });
+    let all = groups.clone();
     let (mut sheet, refused) = fit(survey, group, &mut groups);
+    let mut stuck: BTreeSet<usize> = refused.iter().map(|(index, _)| *index).collect();
     for (index, limit) in refused {
         cases[index].hold(Halt::refused(format!("it does not fit {}: {limit}", id.label())));
     }
     let waiting: BTreeSet<Base> = groups.iter().filter_map(|(owner, _)| Some(cases[(*owner)?].service.base)).collect();
     let batch = survey.azure.batch(id, &waiting);
-    if batch != waiting {
-        groups.retain(|(owner, _)| owner.is_none_or(|index| batch.contains(&cases[index].service.base)));
+    let is_left_out = |index: &usize| !batch.contains(&cases[*index].service.base);
+    let was_refused = |index: &usize| survey.azure.refusal(id, cases[*index].service.base).is_some();
+    stuck.extend(groups.iter().filter_map(|(owner, _)| *owner).filter(is_left_out).filter(was_refused));
+    let closing: Vec<Vec<Edit>> = (all.iter())
+        .filter_map(|(owner, edits)| Some((owner.filter(|index| stuck.contains(index))?, edits)))
+        .flat_map(|(index, edits)| narrow::closing_part(survey, group, &cases[index], edits))
+        .collect();
+    if batch != waiting || !closing.is_empty() {
+        groups.retain(|(owner, _)| !owner.as_ref().is_some_and(is_left_out));
+        groups.extend(closing.iter().map(|edits| (None, edits.iter().collect())));
         sheet = fit(survey, group, &mut groups).0;
     }
 

@@ -16,20 +16,21 @@ impl Differ<'_, '_> {
                 .any(|rule| rule.allow && rule.priority < denial.priority && owner.manages_security_rule(&rule.name));
             for rule in rules.iter().filter(|rule| rule.allow && rule.priority > denial.priority) {
                 let wants = self.wants.get(&rule.key).into_iter().flatten();
-                let shut_out = wants.filter(|want| self.cases[want.case].is_active() && is_shut_out(want, denial));
-                self.edits.extend(shut_out.map(|want| Edit {
+                let cases = wants.filter(|want| is_shut_out(want, denial)).filter_map(|want| want.case);
+                self.edits.extend(cases.filter(|case| self.cases[*case].is_active()).map(|case| Edit {
                     name: rule.name.clone(),
                     op: Op::Precede { denial: denial.name.clone(), stays },
-                    owners: vec![want.case],
+                    owners: vec![case],
                 }));
             }
         }
     }
 }
 
-fn is_shut_out(Want { destinations, .. }: &Want, denial: &SecurityRule) -> bool {
+fn is_shut_out(Want { shape, destinations, .. }: &Want, denial: &SecurityRule) -> bool {
     let addresses = destinations.addresses.iter().map(|address| IpNet::from(*address));
     let is_denied =
         |network: IpNet| denial.lists(&network) || denial.destinations.iter().any(|it| network.contains(it));
-    addresses.chain(destinations.nodes.iter().flat_map(|nodes| nodes.iter().copied())).any(is_denied)
+    shape.ports.iter().any(|port| denial.concerns(shape.protocol, port.parse().unwrap_or(0)))
+        && addresses.chain(destinations.nodes.iter().flat_map(|nodes| nodes.iter().copied())).any(is_denied)
 }

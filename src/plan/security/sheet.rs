@@ -73,8 +73,11 @@ impl<'s> Row<'s> {
                 let Some(spec) = rule.get_mut("properties") else { return };
                 rule::set(spec, "priority", Some(json!(self.priority)));
                 set_list(spec, "destinationAddressPrefix", "destinationAddressPrefixes", &destinations, true);
-                let is_new =
-                    |it: &IpNet| !is_host(it) && self.observed.is_none_or(|rule| !rule.destinations.contains(it));
+                let is_new = |it: &IpNet| {
+                    !is_host(it)
+                        && it.prefix_len() > 0
+                        && self.observed.is_none_or(|rule| !rule.destinations.contains(it))
+                };
                 if self.destinations.iter().any(is_new) {
                     rule::set(spec, "description", Some(json!(owner.node_ranges_note())));
                 }

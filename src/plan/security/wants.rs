@@ -8,16 +8,18 @@ use std::rc::Rc;
 use ipnet::IpNet;
 
 use crate::config::PoolKind;
-use crate::intent::{Access, Intent, Rule};
+use crate::intent::{Access, Goal, Intent, Rule};
 use crate::inventory::Observed;
 use crate::model::resource::{BalancingRule, Pool, SecurityGroup, SecurityRule, Vm};
-use crate::model::{Family, Kind, Node, Owner, Protocol, ResourceId};
+use crate::model::{Base, Family, Kind, Node, Owner, Protocol, ResourceId};
 use crate::plan::case::{Case, Front, Site, Target};
 use crate::plan::pool::{Mode, PoolPlan};
 use crate::plan::roster::{self, Standing};
 use crate::plan::survey::Survey;
 
-const NETWORK: &str = "VirtualNetwork";
+pub const INTERNET: &str = "Internet";
+pub const NETWORK: &str = "VirtualNetwork";
+pub const PROBES: &str = "AzureLoadBalancer";
 
 /// All of an inbound rule but its priority and destinations. Lists are sorted as strings.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +32,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    fn allow(
+    pub fn allow(
         owner: &Owner,
         family: Family,
         protocol: &'static str,
@@ -55,7 +57,7 @@ impl Shape {
         self.sources == [NETWORK]
     }
 
-    fn deny(owner: &Owner, family: Family) -> Self {
+    pub fn deny(owner: &Owner, family: Family) -> Self {
         Self {
             name: owner.deny_rule(family),
             allow: false,
@@ -67,7 +69,7 @@ impl Shape {
 
     /// `None` for a rule that azlb would not have written.
     pub fn of(rule: &SecurityRule) -> Option<Self> {
-        let protocol = ["Tcp", "Udp", "*"].into_iter().find(|it| it.eq_ignore_ascii_case(&rule.protocol))?;
+        let protocol = protocol_in(rule)?;
         let shape = Self {
             name: rule.name.clone(),
             allow: rule.allow,
@@ -91,6 +93,10 @@ impl Shape {
     }
 }
 
+pub fn protocol_in(rule: &SecurityRule) -> Option<&'static str> {
+    ["Tcp", "Udp", "*"].into_iter().find(|it| it.eq_ignore_ascii_case(&rule.protocol))
+}
+
 pub type Networks = Rc<BTreeSet<IpNet>>;
 
 /// Where one family of a Service's traffic arrives.
@@ -98,12 +104,37 @@ pub type Networks = Rc<BTreeSet<IpNet>>;
 pub struct Destinations {
     pub family: Family,
     pub addresses: Vec<IpAddr>,
-    /// Where floating IP is disabled.
+    /// Where its rules have no floating IP.
     pub nodes: Option<Networks>,
+}
+
+impl Destinations {
+    pub fn at(address: IpAddr) -> Self {
+        Self { family: Family::of(address), addresses: vec![address], nodes: None }
+    }
+
+    pub fn on(family: Family, nodes: Networks) -> Self {
+        Self { family, addresses: Vec::new(), nodes: Some(nodes) }
+    }
 }
 
 pub fn access<'a>(case: &Case<'a>) -> Option<&'a Access> {
     case.target()?.intent.access.as_ref()
+}
+
+/// The sources beyond which a Service clearly admits nobody, whether or not it can be served.
+pub fn restriction<'a>(case: &Case<'a>) -> Option<&'a Access> {
+    let access = match &case.service.goal {
+        Goal::Serve(intent) => &intent.access,
+        Goal::Invalid(invalid) => &invalid.limits.access,
+        Goal::Release | Goal::Foreign => return None,
+    };
+    access.as_ref().filter(|access| access.is_restricted() && !case.service.paused)
+}
+
+/// Whether traffic arrives at the nodes' own addresses. HA ports and internal IPv6 overrule the annotation.
+pub fn lands_on_nodes(intent: &Intent, family: Family) -> bool {
+    !intent.rules.iter().find(|rule| rule.family == family).map_or(intent.floating_ip, |rule| rule.floating_ip)
 }
 
 /// Whether the security group keeps anybody out of this Service. The virtual network is admitted unless denied.
@@ -154,24 +185,31 @@ pub struct NodeSets {
     pub is_unsure: Cell<bool>,
 }
 
-/// Pools by load balancer and key, a family, and whether a deny rule is to name the nodes.
-type NodeSetKey = (Vec<(usize, String)>, Family, bool);
+/// Pools by load balancer and key, and a family.
+type NodeSetKey = (Vec<(usize, String)>, Family);
 
 impl NodeSets {
     /// The nodes that take a Service's traffic or are about to, on whichever load balancer its rules still are.
-    pub fn of(&mut self, survey: &Survey, pools: &[PoolPlan], case: &Case, family: Family, denies: bool) -> Networks {
+    pub fn of(
+        &mut self,
+        survey: &Survey,
+        pools: &[PoolPlan],
+        base: Base,
+        target: Option<&Target>,
+        family: Family,
+    ) -> Networks {
         let mut names: Vec<(usize, String)> = Vec::new();
-        if let Some((target, front)) = case.target().and_then(|target| Some((target, target.front(family)?))) {
+        if let Some((target, front)) = target.and_then(|target| Some((target, target.front(family)?))) {
             names
                 .extend(front.next_pool.iter().chain([&front.pool]).map(|name| (target.balancer, name.to_lowercase())));
         }
         for (index, balancer) in survey.balancers.iter().enumerate() {
-            let rules = balancer.rules_of(case.service.base).iter().filter(|rule| !rule.is_floating());
+            let rules = balancer.rules_of(base).iter().filter(|rule| !rule.is_floating());
             names.extend(rules.flat_map(|rule| &rule.pools).map(|key| (index, key.clone())));
         }
         names.sort();
         names.dedup();
-        let gather = |(names, family, _): &NodeSetKey| {
+        let gather = |(names, family): &NodeSetKey| {
             let each = names.iter().flat_map(|(balancer, name)| {
                 let plan = pools.iter().find(|pool| pool.balancer == *balancer && pool.name.eq_ignore_ascii_case(name));
                 members(
@@ -179,23 +217,20 @@ impl NodeSets {
                     plan.filter(|plan| plan.family == *family),
                     survey.balancers[*balancer].pool(name),
                     *family,
-                    denies,
                     &self.is_unsure,
                 )
             });
             Rc::new(each.map(IpNet::from).collect())
         };
-        self.sets.entry((names, family, denies)).or_insert_with_key(gather).clone()
+        self.sets.entry((names, family)).or_insert_with_key(gather).clone()
     }
 }
 
-/// A deleted Node's address is allowed no longer, but stays denied for as long as its machine is in the pool.
 fn members(
     survey: &Survey,
     plan: Option<&PoolPlan>,
     observed: Option<&Pool>,
     family: Family,
-    denies: bool,
     is_unsure: &Cell<bool>,
 ) -> Vec<IpAddr> {
     let is_listed = |address: IpAddr| {
@@ -228,8 +263,7 @@ fn members(
         None => false,
     };
     let live = survey.cluster.nodes.values().filter(|node| is_to_join(node) || is_member(node));
-    let departed = survey.cluster.departed.iter().filter(|node| denies && is_member(node));
-    live.chain(departed).filter_map(|node| node.address(family)).collect()
+    live.filter_map(|node| node.address(family)).collect()
 }
 
 pub fn destinations(survey: &Survey, case: &Case, pools: &[PoolPlan], sets: &mut NodeSets) -> Vec<Destinations> {
@@ -239,7 +273,9 @@ pub fn destinations(survey: &Survey, case: &Case, pools: &[PoolPlan], sets: &mut
     let of_family = |family: Family| {
         let front = target.front(family);
         let mut addresses: Vec<IpAddr> = Vec::new();
-        if target.intent.floating_ip {
+        // Only a denial makes the difference matter. Without one, the rules are upstream's, which a takeover finds.
+        let on_nodes = if denies { lands_on_nodes(target.intent, family) } else { !target.intent.floating_ip };
+        if !on_nodes {
             addresses.extend(front.filter(|front| is_evident(survey, case, target, front)).and_then(Front::address));
             // An address that it is leaving serves for as long as it is published.
             let old = case.holdings.iter().filter(|it| it.family == family && it.public_ip.is_none() == is_internal);
@@ -250,13 +286,13 @@ pub fn destinations(survey: &Survey, case: &Case, pools: &[PoolPlan], sets: &mut
         addresses.extend(additional.filter(|_| front.is_some()));
         addresses.sort();
         addresses.dedup();
-        let nodes = front.filter(|_| !target.intent.floating_ip).map(|_| sets.of(survey, pools, case, family, denies));
+        let nodes = front.filter(|_| on_nodes).map(|_| sets.of(survey, pools, case.service.base, Some(target), family));
         (nodes.is_some() || !addresses.is_empty()).then_some(Destinations { family, addresses, nodes })
     };
     Family::BOTH.into_iter().filter_map(of_family).collect()
 }
 
-fn ports_by_protocol(intent: &Intent, on_nodes: bool) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+pub fn ports_by_protocol(intent: &Intent, on_nodes: bool) -> impl Iterator<Item = (&'static str, Vec<String>)> {
     [(Protocol::Tcp, "Tcp"), (Protocol::Udp, "Udp"), (Protocol::Sctp, "*")].into_iter().filter_map(
         move |(protocol, name)| {
             let ports = intent.ports.iter().filter(|port| port.protocol == protocol);
@@ -267,16 +303,20 @@ fn ports_by_protocol(intent: &Intent, on_nodes: bool) -> impl Iterator<Item = (&
     )
 }
 
-pub fn shapes(owner: &Owner, intent: &Intent, access: &Access, destinations: &Destinations) -> Vec<Shape> {
-    let family = destinations.family;
-    let mut sources: Vec<Vec<String>> = access.service_tags.iter().map(|tag| vec![tag.clone()]).collect();
+/// The lists of sources that each get a rule.
+pub fn sources(access: &Access, family: Family) -> Vec<Vec<String>> {
     let ranges: Vec<String> =
         access.ranges.iter().filter(|range| Family::of(range.addr()) == family).map(ToString::to_string).collect();
-    sources.extend((!ranges.is_empty()).then_some(ranges));
+    access.service_tags.iter().map(|tag| vec![tag.clone()]).chain((!ranges.is_empty()).then_some(ranges)).collect()
+}
+
+pub fn allow_shapes(owner: &Owner, intent: &Intent, access: &Access, destinations: &Destinations) -> Vec<Shape> {
+    let family = destinations.family;
+    let mut sources = sources(access, family);
     if !access.is_restricted() && !intent.is_internal() {
-        sources.push(vec!["Internet".to_owned()]);
+        sources.push(vec![INTERNET.to_owned()]);
     }
-    let mut shapes: Vec<Shape> = access.deny_others.then(|| Shape::deny(owner, family)).into_iter().collect();
+    let mut shapes = Vec::new();
     for (protocol, ports) in ports_by_protocol(intent, destinations.nodes.is_some()) {
         shapes.extend(sources.iter().map(|sources| Shape::allow(owner, family, protocol, sources.clone(), &ports)));
     }

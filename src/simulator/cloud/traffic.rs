@@ -1,7 +1,7 @@
 //! Where a connection ends up: through a frontend, a rule, a pool and a security group, to a machine.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use ipnet::IpNet;
 use serde_json::Value;
@@ -12,6 +12,12 @@ use super::rules::FRONTENDS;
 use super::store::{Store, Stored};
 use crate::model::{Kind, Protocol};
 use crate::simulator::json::*;
+
+/// Where Azure's probes come from, in each family.
+const PROBERS: [IpAddr; 2] = [
+    IpAddr::V4(Ipv4Addr::new(168, 63, 129, 16)),
+    IpAddr::V6(Ipv6Addr::new(0xfe80, 0, 0, 0, 0, 0x1234, 0x5678, 0x9abc)),
+];
 
 #[derive(Clone, Copy)]
 struct Packet {
@@ -24,7 +30,7 @@ struct Packet {
 impl Azure {
     /// The Node names of the running machines that a new connection from `source` can reach.
     ///
-    /// Probes count as passing. A source in the virtual network is `VirtualNetwork`, and any other is `Internet`.
+    /// A probe passes unless a security group drops it. A source in the virtual network is `VirtualNetwork`, and any other is `Internet`.
     pub fn reach(&self, address: IpAddr, protocol: Protocol, port: u16, source: IpAddr) -> BTreeSet<String> {
         let store = &self.lock().store;
         let packet = Packet { source, destination: address, protocol, port };
@@ -38,7 +44,7 @@ impl Azure {
             {
                 let pool =
                     reference(rule, "backendAddressPool").and_then(|id| child(balancer, "backendAddressPools", id));
-                reached.extend(pool.into_iter().flat_map(|pool| store.deliver(rule, pool, packet)));
+                reached.extend(pool.into_iter().flat_map(|pool| store.deliver(balancer, rule, pool, packet)));
             }
         }
         reached
@@ -82,6 +88,16 @@ impl Azure {
     }
 }
 
+#[cfg(test)]
+impl Azure {
+    /// Whether a security group lets a TCP connection through, with no load balancer on its way.
+    pub fn passes(&self, group: &crate::model::ResourceId, source: IpAddr, destination: IpAddr, port: u16) -> bool {
+        let store = &self.lock().store;
+        let packet = Packet { source, destination, protocol: Protocol::Tcp, port };
+        store.all(Kind::SecurityGroup).any(|it| it.id == *group && store.allows(it.in_effect(), packet))
+    }
+}
+
 fn forwards(rule: &Value, frontend: &Value, packet: Packet) -> bool {
     let (protocol, port) = (property(rule, "protocol"), property(rule, "frontendPort"));
     (*port == packet.port || *port == 0)
@@ -102,7 +118,7 @@ impl Store {
             && (reference(frontend, "subnet").is_none() || self.is_private(packet.source))
     }
 
-    fn deliver(&self, rule: &Value, pool: &Value, packet: Packet) -> Vec<String> {
+    fn deliver(&self, balancer: &Value, rule: &Value, pool: &Value, packet: Packet) -> Vec<String> {
         // The administrative state overrides a probe, so it needs one.
         let down = |entry: &&Value| reference(rule, "probe").is_some() && is(property(entry, "adminState"), "Down");
         let entries = children(pool, ADDRESSES).iter().filter(|entry| !down(entry));
@@ -110,12 +126,17 @@ impl Store {
         let port = property(rule, "backendPort").as_u64().and_then(|port| u16::try_from(port).ok());
         let port = port.filter(|port| *port != 0).unwrap_or(packet.port);
         let floating = *property(rule, "enableFloatingIP") == true;
+        let probe = reference(rule, "probe").and_then(|id| child(balancer, "probes", id));
+        let probed = probe.and_then(|probe| u16::try_from(property(probe, "port").as_u64()?).ok());
         let arrives = |member: Attachment<'_>| {
             let own = member.address.filter(|own| own.is_ipv4() == packet.destination.is_ipv4())?;
             let names_it = references(member.configuration, POOLS).any(|id| is(&pool["id"], id));
             let joined = listed.contains(&own) || names_it && children(pool, ADDRESSES).is_empty();
             let packet = Packet { destination: if floating { packet.destination } else { own }, port, ..packet };
-            (joined && self.admits(&member, packet)).then(|| self.running_machine(member.owner))?
+            let source = PROBERS[usize::from(own.is_ipv6())];
+            let is_up = |port| self.admits(&member, Packet { source, destination: own, protocol: Protocol::Tcp, port });
+            (joined && self.admits(&member, packet) && probed.is_none_or(is_up))
+                .then(|| self.running_machine(member.owner))?
         };
         self.attachable().flat_map(|owner| attachments(owner, owner.in_effect())).filter_map(arrives).collect()
     }
@@ -137,7 +158,7 @@ impl Store {
         let guarded = subnet.map(|(_, subnet)| subnet).into_iter().chain([member.interface]);
         let groups = guarded.filter_map(|it| self.find(Kind::SecurityGroup, reference(it, "networkSecurityGroup")?));
         let verdict = groups.map(|group| self.allows(group.in_effect(), packet)).reduce(|one, other| one && other);
-        verdict.unwrap_or_else(|| self.is_private(packet.source))
+        verdict.unwrap_or_else(|| self.is_private(packet.source) || PROBERS.contains(&packet.source))
     }
 
     fn allows(&self, group: &Value, packet: Packet) -> bool {
@@ -157,15 +178,18 @@ impl Store {
             .iter()
             .filter(applies)
             .min_by_key(|rule| property(rule, "priority").as_u64());
-        let by_default = || self.is_private(packet.source) && self.is_private(packet.destination);
+        let by_default = || {
+            PROBERS.contains(&packet.source) || self.is_private(packet.source) && self.is_private(packet.destination)
+        };
         first.map_or_else(by_default, |rule| is(property(rule, "access"), "Allow"))
     }
 
     fn covers(&self, prefix: &str, address: IpAddr) -> bool {
         match prefix {
             "*" => true,
-            "Internet" => !self.is_private(address),
-            "VirtualNetwork" => self.is_private(address),
+            "AzureLoadBalancer" => PROBERS.contains(&address),
+            "Internet" => !self.covers("VirtualNetwork", address),
+            "VirtualNetwork" => self.is_private(address) || PROBERS.contains(&address),
             _ => prefix.parse() == Ok(address) || prefix.parse::<IpNet>().is_ok_and(|range| range.contains(&address)),
         }
     }

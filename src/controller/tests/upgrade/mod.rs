@@ -155,9 +155,12 @@ async fn delete_all(rig: &mut Rig, moment: &Moment) -> Outcome {
 fn a_settled_state_costs_no_write() {
     check_each(
         |moment| moment.is_settled,
-        async |rig, _| {
+        async |rig, moment| {
             rig.wait(70).await;
-            require(rig.writes().is_empty(), || "it was written to".to_owned())
+            // A denial of all the nodes' ports is harmful, so one write adds its replacement and the next removes it.
+            let mends =
+                if moment.place.contains("denied-nodes") { rig.azure.writes_to(Kind::SecurityGroup) } else { 0 };
+            require(mends <= 2 && rig.writes().len() == mends, || "it was written to".to_owned())
         },
     );
 }
