@@ -236,6 +236,12 @@ impl Service {
     }
 }
 
+impl Selection {
+    pub fn is_pinned(&self) -> bool {
+        !self.addresses.is_empty() || !self.public_ip_names.is_empty()
+    }
+}
+
 impl Access {
     pub fn is_restricted(&self) -> bool {
         self.deny_others || !self.ranges.is_empty() || !self.service_tags.is_empty()

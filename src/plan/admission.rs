@@ -266,7 +266,7 @@ fn predecessors<'a>(survey: &Survey<'a>, case: &Case<'a>, target: &Target, front
         Site::Public { ip: Some(ip), .. } if survey.owns(ip) => {
             survey.owner.services_in(&ip.meta.tags).eq([service.key.as_str()])
         }
-        _ => frontend.base == Some(base) && case.publishes(front.address()) && service.selection.addresses.is_empty(),
+        _ => frontend.base == Some(base) && case.publishes(front.address()) && !service.selection.is_pinned(),
     };
     let is_our_pool = |key: &String| {
         survey.is_cluster_pool(key) || Base::leading(key).is_some() || key.eq_ignore_ascii_case(&front.pool)

@@ -60,8 +60,7 @@ impl Places {
             matches(&config.service_selector, &service.labels)
                 && matches(&config.namespace_selector, namespace.unwrap_or(&no_labels))
         };
-        let is_pinned = !service.selection.addresses.is_empty() || !service.selection.public_ip_names.is_empty();
-        if let Some(place) = fronts.iter().find_map(|front| front.place).filter(|_| is_pinned) {
+        if let Some(place) = fronts.iter().find_map(|front| front.place).filter(|_| service.selection.is_pinned()) {
             let (config, label) = (&configs[place.balancer / 2], survey.balancers[place.balancer].id.label());
             return if !is_asked_for(config) {
                 Err(Halt::refused(format!(

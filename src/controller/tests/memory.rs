@@ -60,18 +60,20 @@ async fn a_restored_internal_service_gets_its_address_and_closes_its_old_port() 
 
 #[tokio::test(start_paused = true)]
 async fn a_sharer_that_is_not_restored_yet_keeps_serving() {
-    let mut rig = Rig::new();
-    let pinned = annotated(&[INTERNAL, (PIN, "10.0.9.9")]);
-    let web = rig.serve("web", pinned.clone()).await;
-    let api = rig.create("api", on_port(81));
-    rig.cluster.merge(&api, pinned);
-    rig.settle().await;
-    rig.stop().await;
-    rig.cluster.force_delete(&web);
-    rig.cluster.restore(&api);
-    rig.settle().await;
-    assert!(rig.is_ready(&api));
-    assert_eq!(Vec::from_iter(rig.azure.listeners().iter().map(|it| it.port)), [80, 81]);
+    for pinned in [annotated(&[INTERNAL, (PIN, "10.0.9.9")]), annotated(&[("azure-pip-name", "shop")])] {
+        let mut rig = Rig::new();
+        rig.add_public_ip("shop");
+        let web = rig.serve("web", pinned.clone()).await;
+        let api = rig.create("api", on_port(81));
+        rig.cluster.merge(&api, pinned);
+        rig.settle().await;
+        rig.stop().await;
+        rig.cluster.force_delete(&web);
+        rig.cluster.restore(&api);
+        rig.settle().await;
+        assert!(rig.is_ready(&api));
+        assert_eq!(Vec::from_iter(rig.azure.listeners().iter().map(|it| it.port)), [80, 81]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
