@@ -21,7 +21,7 @@ use crate::intent::{Recorded, Service};
 use crate::inventory::{Inventory, Reader};
 use crate::model::resource::PublicIp;
 use crate::model::{Kind, Leftover, ResourceId, ServiceKey, printable, tag};
-use crate::plan::path::{self, Census};
+use crate::plan::explain::{self, Census};
 use crate::plan::{Orphan, Progress, Write};
 
 pub const EXAMPLES: &str = "\
@@ -112,7 +112,7 @@ impl<'a> Search<'a> {
         let orphans = driver.plan().await?.orphans.ok_or("Azure is still being written; try again")?;
         let mut census = Census::default();
         if !orphans.is_empty() {
-            census = driver.ask(|seen| path::census(seen.settings, &seen.cluster, &seen.inventory)).await?;
+            census = driver.ask(|seen| explain::census(seen.settings, &seen.cluster, &seen.inventory)).await?;
         }
         if snapshot.is_some() && census.nodes.is_empty() && !census.strangers.is_empty() {
             let message = format!(

@@ -59,7 +59,7 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
     // Kubernetes erased our addresses when the Service changed its type, as it must to change its class.
     let ingress = status.filter(|_| !handed_over).and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
     // A public IP that it names must survive for the next controller. A private address must be free for it.
-    let names_address = !(selection.addresses.is_empty() && selection.public_ip_names.is_empty());
+    let names_address = selection.is_pinned();
     let passes_address_on = handed_over && names_address && reader.peek(&known::INTERNAL) != Some(true);
     Some(Service {
         key: key_of(object),

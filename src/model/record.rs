@@ -55,10 +55,11 @@ impl Record {
         serde_json::to_string(&Stored { version: FORMAT, uid: uid.to_owned(), held: self }).unwrap_or_default()
     }
 
-    /// Whether a condition has room for it.
-    pub fn fits(&self) -> bool {
+    /// Whether a condition could hold both.
+    pub fn has_room_for(&self, more: &Self) -> bool {
         const FRAME: usize = 128;
-        FRAME + self.ids().map(|id| id.as_str().len() + r#""":"Sharer","#.len()).sum::<usize>() <= LONGEST
+        let all = self.ids().chain(more.ids().filter(|id| !self.has(id)));
+        FRAME + all.map(|id| id.as_str().len() + r#""":"Sharer","#.len()).sum::<usize>() <= LONGEST
     }
 
     /// An owner stays one.
@@ -118,7 +119,7 @@ mod tests {
     #[test]
     fn whatever_fits_is_within_the_limit_of_a_condition() {
         let mut record = Record::default();
-        while record.fits() {
+        while record.has_room_for(&Record::default()) {
             assert!(record.text(&"u".repeat(36)).len() <= LONGEST);
             let name = format!("address-{}", record.0.len());
             record.add(ResourceGroup::new("s", "g").resource(Kind::PublicIp, &name), Role::Sharer);

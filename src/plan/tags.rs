@@ -2,8 +2,6 @@
 
 use serde_json::{Value, json};
 
-use super::case::Halt;
-use super::survey::Survey;
 use crate::config::Settings;
 use crate::model::{Owner, Tags};
 
@@ -49,12 +47,4 @@ pub fn new_resource(settings: &Settings) -> Value {
         resource["extendedLocation"] = json!({"name": name, "type": "EdgeZone"});
     }
     resource
-}
-
-/// The zones of a new public IP or private frontend: all that the region has.
-pub fn zones<'a>(survey: &Survey<'a>) -> Result<&'a [String], Halt> {
-    if survey.settings.edge_zone.is_some() {
-        return Ok(&[]);
-    }
-    survey.azure.zones().map_err(|error| Halt::cannot("read the region's availability zones", error))
 }

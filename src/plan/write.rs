@@ -2,10 +2,9 @@
 
 use std::fmt;
 
-use super::case::Case;
 use crate::inventory::Attempt;
 use crate::model::resource::Meta;
-use crate::model::{Document, Precondition, ResourceId, ServiceKey};
+use crate::model::{Base, Document, Precondition, ResourceId, ServiceKey};
 
 #[derive(Clone, Debug)]
 pub struct Write {
@@ -35,9 +34,10 @@ impl Write {
         }
     }
 
+    /// Each Service comes with the words by which an error could point at it.
     #[must_use]
-    pub(super) fn caused_by<'c, 'a: 'c>(mut self, cases: impl IntoIterator<Item = &'c Case<'a>>) -> Self {
-        self.attempt.causes.extend(cases.into_iter().map(|case| (case.service.base, case.clues())));
+    pub(super) fn caused_by(mut self, causes: impl IntoIterator<Item = (Base, Vec<String>)>) -> Self {
+        self.attempt.causes.extend(causes);
         self
     }
 
@@ -102,8 +102,8 @@ impl Change {
     }
 
     #[must_use]
-    pub(super) fn of(mut self, case: &Case) -> Self {
-        self.service = Some(case.service.key.clone());
+    pub(super) fn of(mut self, service: &ServiceKey) -> Self {
+        self.service = Some(service.clone());
         self
     }
 

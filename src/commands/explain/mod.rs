@@ -18,7 +18,7 @@ use crate::azure::ArmClient;
 use crate::config::{CommandFlags, Settings};
 use crate::intent::{self, Goal};
 use crate::model::{Problem, ResourceId, ServiceKey, printable};
-use crate::plan::path::{self, Entrance, Passage, Seat, Seating};
+use crate::plan::explain::{self, Entrance, Passage, Seat, Seating};
 use crate::plan::{Progress, Verdict};
 
 pub const EXAMPLES: &str = "\
@@ -94,7 +94,7 @@ pub async fn make(
 
     let _status = output::Status::show("Reading Azure…");
     let mut driver = Driver::new(observer, arm);
-    let entrances = driver.ask(|seen| path::trace(seen.settings, &seen.cluster, &seen.inventory, key)).await?;
+    let entrances = driver.ask(|seen| explain::trace(seen.settings, &seen.cluster, &seen.inventory, key)).await?;
     let verdict = driver.plan().await?.verdicts.into_iter().find(|verdict| verdict.key == *key);
 
     let slices = || snapshot.slices.iter().filter(|slice| slice.service == *key);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::{Explanation, takes_connections};
 use crate::commands::page::shortened;
 use crate::plan::Progress;
-use crate::plan::path::{Passage, Seating};
+use crate::plan::explain::{Passage, Seating};
 
 const RUN_PLAN: &str = "If this lasts, check that the controller runs; the command plan shows what it has to do.";
 

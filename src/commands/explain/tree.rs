@@ -7,7 +7,7 @@ use clap::builder::styling::Style;
 use super::{Explanation, remedies};
 use crate::commands::page::{ALARM, GOOD, NOTICE, PLAIN, Page, STRONG, counted, sample, shortened};
 use crate::plan::Progress;
-use crate::plan::path::{Backend, Entrance, Gate, Passage, Route, Seat, Seating};
+use crate::plan::explain::{Backend, Entrance, Gate, Passage, Route, Seat, Seating};
 
 /// Past this many, nodes that fare alike share a line.
 const MOST_NODES: usize = 5;

@@ -1,0 +1,38 @@
+//! What becomes of a Service whose frontend is its load balancer's last.
+
+use crate::model::Problem;
+use crate::plan::service::batch::{Batch, Part, PartEdit};
+use crate::plan::service::case::{Blocks, Case, CaseState};
+use crate::plan::service::machines::Emptiness;
+use crate::plan::service::survey::{Obstacle, Survey};
+
+pub fn tell(
+    survey: &Survey,
+    batch: &Batch,
+    emptiness: Emptiness,
+    case: &Case,
+    edits: &[PartEdit],
+    state: &mut CaseState,
+) {
+    let id = &survey.balancers[batch.balancer].id;
+    if batch.retires && emptiness != Emptiness::Stuck || batch.retires_next || batch.is_awaited {
+        return state.await_write(survey, Blocks::Finishing, id);
+    }
+    if batch.edits().any(|edit| edit.adds(Part::Frontend)) || survey.azure.is_being_written(id) {
+        return state.wait(Blocks::Finishing, id.label());
+    }
+    let here = case.frontends.iter().filter(|held| held.place.balancer == batch.balancer);
+    for held in here.filter(|held| edits.iter().any(|edit| edit.removes_frontend(&held.place.frontend.key))) {
+        let address = held.address.map_or_else(|| "its address".to_owned(), |it| format!("its address {it}"));
+        let why = format!("{address} is on the last frontend of {}, which azlb cannot delete now", id.label());
+        if case.target().is_some_and(|target| target.transfers(held.place)) {
+            state.wait(Blocks::Serving, id.label());
+            state.hold(Obstacle::refused(format!("it cannot move: {why}. Give that load balancer another frontend")));
+        } else {
+            let message = format!("{why}. It is freed when another frontend arrives, or the load balancer goes");
+            state.warnings.push(Problem::new("AddressNotFreed", message));
+            state.stranded.push(survey.frontend_id(held.place));
+            state.stranded.extend(held.public_ip.map(|ip| ip.meta.id.clone()));
+        }
+    }
+}

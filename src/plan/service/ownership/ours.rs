@@ -1,0 +1,41 @@
+//! The one answer to whether azlb may change or delete something that it finds in Azure.
+
+use crate::intent::{Goal, Recorded, Service};
+use crate::model::Base;
+use crate::model::resource::{BalancingRule, Pool, PrivateLinkService, PublicIp};
+use crate::plan::service::survey::{Balancer, Survey};
+
+pub enum Found<'f, 'a> {
+    PublicIp(&'f PublicIp),
+    Link(&'f PrivateLinkService),
+    Rule(&'f BalancingRule),
+    /// A pool that bears the name of this Service.
+    Pool(&'f Service, &'f Balancer<'a>, &'f Pool),
+}
+
+pub fn is_ours(survey: &Survey, found: Found) -> bool {
+    match found {
+        Found::PublicIp(ip) => {
+            let (owner, tags) = (survey.owner, &ip.meta.tags);
+            let creator = survey.creator(ip).filter(|service| service.goal != Goal::Foreign);
+            let cluster = owner.cluster_in(tags);
+            if owner.services_in(tags).next().is_none() {
+                // Removing the service tag is how people keep an address from upstream. Losing all tags is drift.
+                return cluster.is_none() && creator.is_some_and(|service| !survey.is_pinned_to(service, ip));
+            }
+            let is_generated = owner.public_ip_stem(ip.meta.id.name()).is_some();
+            creator.is_some() || is_generated && (cluster.is_none() || owner.is_cluster_of(tags))
+        }
+        Found::Link(link) => survey.owner.is_cluster_of(&link.meta.tags),
+        // Another cluster's rules on a shared load balancer use that cluster's pools.
+        Found::Rule(rule) => {
+            let is_our_pool = |key: &String| survey.is_cluster_pool(key) || Base::leading(key).is_some();
+            rule.base.is_some() && (survey.settings.several_balancers || rule.pools.iter().all(is_our_pool))
+        }
+        // Anybody may have a pool named after a namespace and a Service, so the name alone proves nothing.
+        Found::Pool(service, balancer, pool) => {
+            matches!(&service.record, Recorded::Present(record) if record.has(&balancer.pool_id(&pool.name)))
+                || balancer.is_filling(&pool.name)
+        }
+    }
+}

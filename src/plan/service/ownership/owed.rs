@@ -1,0 +1,43 @@
+//! Which Service has a right to a public IP of azlb's.
+
+use super::ours::{Found, is_ours};
+use crate::model::resource::PublicIp;
+use crate::model::{Role, tag};
+use crate::plan::service::case::Case;
+use crate::plan::service::survey::Survey;
+
+/// Whether a Service has a right to a public IP without naming it.
+pub fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
+    let (service, tags) = (case.service, &ip.meta.tags);
+    if let Some(creator) = survey.creator(ip) {
+        return creator.base == service.base;
+    }
+    let is_generated = survey.owner.public_ip_stem(ip.meta.id.name()).is_some();
+    // Those further down the service tag only shared it.
+    let is_tagged = survey.owner.services_in(tags).next() == Some(service.key.as_str())
+        || tags.list(tag::RETAINED_FOR).any(|key| key == service.key.as_str());
+    is_generated && case.publishes(ip.address) || is_tagged && is_ours(survey, Found::PublicIp(ip))
+}
+
+/// A Service owns what it is owed, unless it would have to choose between two.
+pub fn role<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> Role {
+    let is_own = is_owed(survey, case, ip) && (survey.creator(ip).is_some() || !survey.is_pinned_to(case.service, ip));
+    if is_own && !is_contested(survey, case, ip) { Role::Owner } else { Role::Sharer }
+}
+
+/// Whether another public IP is owed to the Service as much as this adopted one, so that neither may be deleted.
+pub fn is_contested<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> bool {
+    let is_adopted = |ip: &PublicIp| {
+        survey.creator(ip).is_none() && !survey.is_pinned_to(case.service, ip) && is_owed(survey, case, ip)
+    };
+    let is_rival = |other: &&PublicIp| {
+        other.meta.id != ip.meta.id
+            && other.meta.id.group() == ip.meta.id.group()
+            && other.family == ip.family
+            && survey.foreign_user(other).is_none()
+    };
+    let is_chosen = case.record.role(&ip.meta.id) == Some(Role::Owner) || ip.released_by() == Some(case.service.base);
+    !is_chosen
+        && is_adopted(ip)
+        && survey.public_ips_listing(case.service).iter().copied().filter(is_rival).any(is_adopted)
+}

@@ -1,0 +1,6 @@
+//! Private link services. Each belongs to a frontend, and goes with it.
+
+pub mod make;
+pub mod remove;
+
+pub use self::remove::Links;

@@ -1,0 +1,96 @@
+//! When a public IP is deleted.
+
+use super::job::Job;
+use crate::intent::{Goal, Service};
+use crate::model::resource::PublicIp;
+use crate::model::{Kind, tag};
+use crate::plan::service::case::{Blocks, Case};
+use crate::plan::service::decide::LeavingFrontends;
+use crate::plan::service::ownership::{Found, is_ours, owed, settings_check};
+use crate::plan::service::security::Security;
+use crate::plan::service::survey::Balancer;
+use crate::plan::write::{Action, Change, Impact, Verb, Write};
+
+impl<'a> Job<'_, 'a> {
+    pub fn is_to_delete(&self, ip: &PublicIp, leaving: &LeavingFrontends) -> bool {
+        let (survey, interest) = (self.survey, self.interest);
+        let frontend_goes = survey
+            .frontend_by_public_ip
+            .get(self.id)
+            .is_none_or(|place| leaving.get(&place.key()).is_some_and(|entry| entry.goes()));
+        let spares = |case: &Case<'a>| {
+            let is_listed = survey.owner.services_in(&ip.meta.tags).any(|name| name == case.service.key.as_str());
+            case.service.retain && is_listed && ip.address.is_some() || owed::is_contested(survey, case, ip)
+        };
+        interest.users.is_empty()
+            && interest.keepers.is_empty()
+            && frontend_goes
+            && is_ours(survey, Found::PublicIp(ip))
+            && !is_retained(ip, interest.leavers.iter().map(|index| self.service(*index)))
+            && !interest.leavers.iter().any(|index| spares(&self.cases[*index]))
+            && survey.selectors(ip).all(|service| service.goal == Goal::Release)
+    }
+
+    /// A public IP that stays is no longer a leaver's once its tags and security rules are done with that.
+    pub fn dismiss_leavers(&mut self, ip: &PublicIp, security: &Security) {
+        let (survey, id) = (self.survey, self.id);
+        let place = survey.frontend_by_public_ip.get(id);
+        let rules = place.map_or(&[][..], |place| survey.balancers[place.balancer].rules_on(place.frontend));
+        for index in &self.interest.leavers {
+            let (case, state) = (&self.cases[*index], &mut self.states[*index]);
+            let is_awaited = state.waits.iter().any(|(_, what)| *what == id.label());
+            let is_off = rules.iter().all(|rule| rule.base != Some(case.service.base));
+            if is_off && !is_awaited && security.is_clear(survey, case, ip.address) {
+                state.left.push(id.clone());
+            }
+        }
+    }
+
+    pub fn delete(&mut self, ip: &'a PublicIp, security: &Security) -> Option<Write> {
+        let (survey, leavers) = (self.survey, &self.interest.leavers);
+        // Its frontend goes first.
+        if survey.frontend_by_public_ip.contains_key(self.id) {
+            return None;
+        }
+        for index in leavers {
+            let state = &mut self.states[*index];
+            state.await_write(survey, Blocks::Finishing, self.id);
+            if let Some(user) = survey.foreign_user(ip) {
+                state.hold(settings_check::elsewhere(survey, &format!("its {}", self.id.label()), &user.root()));
+            }
+        }
+        let leavers: Vec<&Case> = leavers.iter().map(|index| &self.cases[*index]).collect();
+        let first = *leavers.first()?;
+        if survey.foreign_user(ip).is_some() {
+            survey.azure.known::<PublicIp>(self.id);
+            return None;
+        }
+        let is_done = |case: &&Case| {
+            let replacement_serves =
+                case.target().is_none_or(|it| it.fronts.iter().all(|front| case.publishes(front.address())));
+            let is_anothers_failure = |balancer: &Balancer| {
+                balancer.is_failed() && ip.attached_to.is_none() && !survey.is_being_placed(case.service.base)
+            };
+            let mut balancers = survey.balancers.iter().filter(|balancer| !balancer.internal);
+            replacement_serves
+                && security.is_clear(survey, case, ip.address)
+                && balancers.all(|it| survey.azure.is_settled(&it.id, case.service.base) || is_anothers_failure(it))
+        };
+        let ip = leavers.iter().all(is_done).then(|| survey.azure.fresh::<PublicIp>(self.id).present())??;
+        let what = ip.address.map_or_else(|| Kind::PublicIp.noun().to_owned(), |address| format!("address {address}"));
+        let change = Change::new(Verb::Remove, what, first.reason_to_leave())
+            .of(&first.service.key)
+            .with(Impact::ReleasesAddress);
+        Some(
+            Write::new(self.id, Action::Delete, Some(&ip.meta), vec![change])
+                .caused_by(leavers.into_iter().map(Case::cause)),
+        )
+    }
+}
+
+/// A Service that goes has the last word on its own entry in the tag.
+fn is_retained<'s>(ip: &PublicIp, leavers: impl Iterator<Item = &'s Service> + Clone) -> bool {
+    let is_waived =
+        |key: &str| leavers.clone().any(|it| it.key.as_str() == key && it.goal == Goal::Release && !it.retain);
+    ip.address.is_some() && !ip.meta.tags.list(tag::RETAINED_FOR).all(is_waived)
+}

@@ -1,0 +1,88 @@
+//! What has to outlive the Services: their names, what they retain, and what they had to leave behind.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::case::{Case, CaseState, Course};
+use super::survey::Survey;
+use crate::inventory::Observed;
+use crate::model::resource::PublicIp;
+use crate::model::{Base, Kind, Leftover, ResourceId, ServiceKey, ServiceMemory, tag};
+
+/// What lies on other load balancers than the settings name stays as it is, since the settings may be wrong.
+pub fn plan(survey: &Survey, cases: &[Case], states: &[CaseState], stored: &ServiceMemory) -> ServiceMemory {
+    ServiceMemory {
+        names: names(survey, stored),
+        retained: retained(survey, cases, stored),
+        leftovers: leftovers(cases, states, stored),
+    }
+}
+
+fn names(survey: &Survey, stored: &ServiceMemory) -> BTreeMap<ResourceId, BTreeMap<Base, ServiceKey>> {
+    let mut all = stored.names.clone();
+    for balancer in &survey.balancers {
+        let old = all.remove(&balancer.id).unwrap_or_default();
+        let bases = balancer.frontends().iter().map(|it| it.base).chain(balancer.rules().iter().map(|it| it.base));
+        let name = |base: Base| Some((base, survey.live.get(&base).map(|it| &it.key).or(old.get(&base))?.clone()));
+        let names: BTreeMap<Base, ServiceKey> = bases.flatten().filter_map(name).collect();
+        all.extend((!names.is_empty()).then(|| (balancer.id.clone(), names)));
+    }
+    all
+}
+
+fn retained(survey: &Survey, cases: &[Case], stored: &ServiceMemory) -> BTreeMap<ServiceKey, BTreeSet<ResourceId>> {
+    let mut all = stored.retained.clone();
+    for (key, ids) in &mut all {
+        ids.retain(|id| !is_spent(survey, key, id));
+    }
+    // A public IP's tag says for whom it is retained. Remembering that only spares the need for a list.
+    for ip in survey.public_ips.iter().filter(|ip| survey.owner.is_cluster_of(&ip.meta.tags)) {
+        for (namespace, name) in ip.meta.tags.list(tag::RETAINED_FOR).filter_map(|key| key.split_once('/')) {
+            all.entry(ServiceKey::new(namespace, name)).or_default().insert(ip.meta.id.clone());
+        }
+    }
+    for case in cases.iter().filter(|case| case.service.retain || stored.retained.contains_key(&case.service.key)) {
+        let ids = all.entry(case.service.key.clone()).or_default();
+        for held in case.frontends.iter().filter(|it| it.firm && it.place.frontend.public_ip.is_none()) {
+            let id = survey.frontend_id(held.place);
+            match &case.course {
+                Course::Keep(_) => {}
+                Course::Serve(target) if !target.uses(held.place) => _ = ids.remove(&id),
+                _ if case.service.retain => _ = ids.insert(id),
+                _ => _ = ids.remove(&id),
+            }
+        }
+    }
+    all.retain(|_, ids| !ids.is_empty());
+    all
+}
+
+fn is_spent(survey: &Survey, key: &ServiceKey, id: &ResourceId) -> bool {
+    if id.kind() != Kind::PublicIp {
+        return survey.balancer_of(id).is_some() && survey.place_of(id).is_none();
+    }
+    match survey.azure.glimpse::<PublicIp>(id) {
+        Observed::Present(ip) => ip.meta.tags.list(tag::RETAINED_FOR).all(|it| it != key.as_str()),
+        Observed::Absent => true,
+        Observed::Unknown => false,
+    }
+}
+
+fn leftovers(cases: &[Case], states: &[CaseState], stored: &ServiceMemory) -> BTreeMap<Base, Leftover> {
+    let mut all = stored.leftovers.clone();
+    for case in cases.iter().filter(|case| states[case.id].is_done(case)) {
+        let (base, held) = (case.service.base, states[case.id].record_of(case));
+        if held.is_empty() {
+            all.remove(&base);
+        } else {
+            let service = all.get(&base).map_or(&case.service.key, |old| &old.service).clone();
+            all.insert(base, Leftover { service, held });
+        }
+    }
+    all
+}
+
+/// Whether all that the memory has to know of a Service is stored, so that its finalizer may go.
+pub fn is_stored(case: &Case, wanted: &ServiceMemory, stored: &ServiceMemory) -> bool {
+    let (key, base) = (&case.service.key, &case.service.base);
+    wanted.retained.get(key) == stored.retained.get(key) && wanted.leftovers.get(base) == stored.leftovers.get(base)
+}

@@ -1,0 +1,285 @@
+//! Which destinations are provably this cluster's, and which entries must stay though no served Service asks for them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::Hash;
+use std::net::IpAddr;
+
+use azure_mgmt_network::package_2024_03::models::TransportProtocol;
+use hashbrown::{HashMap, HashSet};
+use ipnet::IpNet;
+
+use super::closing::Closings;
+use super::wants;
+use crate::model::resource::{BalancingRule, SecurityRule};
+use crate::model::{Base, Family};
+use crate::plan::service::case::{Case, CaseId, Front, each};
+use crate::plan::service::pools::Pools;
+use crate::plan::service::survey::{BalancerId, Survey};
+
+/// What a destination is to this cluster.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Claim {
+    Address(IpAddr),
+    Nodes,
+}
+
+/// Traffic that a load-balancing rule in Azure sends to a destination.
+#[derive(Clone, Copy)]
+pub struct Flow {
+    pub base: Base,
+    pub case: Option<CaseId>,
+    pub to: Claim,
+    /// False for the address of a rule without floating IP, which the security group never sees.
+    pub lands: bool,
+    pub internal: bool,
+    pub family: Family,
+    pub protocol: &'static str,
+    /// 0 stands for all.
+    pub port: u16,
+    state: FlowState,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum FlowState {
+    /// Its Service is kept or has vanished, so its entries stay, as far as that still allows them.
+    Frozen,
+    /// Its Service is kept or has vanished, but it is about to end all the same.
+    Closing,
+    /// It is about to go elsewhere, and stays allowed until then.
+    Rerouted(CaseId),
+    /// It is about to end, and stays restricted until then.
+    Ending(CaseId),
+    Wanted(CaseId),
+}
+
+impl Flow {
+    /// Whether it stays allowed, though no served Service asks for it.
+    pub fn is_held(&self) -> bool {
+        matches!(self.state, FlowState::Frozen | FlowState::Rerouted(_))
+    }
+}
+
+#[derive(Default)]
+pub struct Claims {
+    addresses: HashMap<IpAddr, Vec<CaseId>>,
+    /// Those of `addresses` that no frontend or public IP of this cluster has.
+    additional: HashSet<IpAddr>,
+    nodes: HashSet<IpAddr>,
+    has_nodes: bool,
+    node_ranges_note: String,
+    flows: HashMap<Claim, Vec<Flow>>,
+    /// The flows that no served Service asks for.
+    pub unasked: BTreeMap<Base, Vec<Flow>>,
+}
+
+impl Claims {
+    pub fn gather<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools, closings: &Closings) -> Self {
+        let mut claims = Self { node_ranges_note: survey.owner.node_ranges_note(), ..Self::default() };
+        let mut own = HashSet::new();
+        for (index, case) in each(cases).filter(|(_, case)| case.is_active()) {
+            let (service, target) = (case.service, case.target());
+            let is_anothers = |address: &IpAddr| {
+                survey.public_ip_by_address.get(address).is_some_and(|ip| survey.foreign_user(ip).is_some())
+            };
+            let published =
+                service.published.iter().copied().filter(|it| {
+                    service.selection.additional.contains(it) || !case.disowns_status() && !is_anothers(it)
+                });
+            let mut addresses: BTreeSet<IpAddr> = published.chain(survey.azure.past_addresses(service.base)).collect();
+            addresses.extend(case.frontends.iter().filter_map(|held| held.address));
+            // A restored Service has no held until its rules replace the old ones.
+            let adopted =
+                target.iter().flat_map(|it| it.fronts.iter().filter(|front| front.frontend_on(it.balancer).is_some()));
+            addresses.extend(adopted.filter_map(Front::address));
+            addresses.extend(case.public_ips.iter().filter_map(|ip| ip.address).filter(|it| !is_anothers(it)));
+            addresses.extend(service.selection.additional.iter().filter(|_| target.is_some() || service.has_finalizer));
+            let is_additional = |it: &IpAddr| {
+                service.selection.additional.contains(it)
+                    || service.published.contains(it) && case.own_published().all(|own| own != *it)
+            };
+            own.extend(
+                addresses
+                    .iter()
+                    .copied()
+                    .filter(|it| !is_additional(it) || case.frontends.iter().any(|held| held.address == Some(*it))),
+            );
+            addresses.into_iter().for_each(|address| claims.addresses.entry(address).or_default().push(index));
+        }
+        claims.additional = claims.addresses.keys().filter(|address| !own.contains(*address)).copied().collect();
+        // A Service whose frontends are out of sight may need entries for the same nodes.
+        let is_out_of_sight =
+            |case: &Case| !case.is_active() && case.frontends.is_empty() && case.own_published().next().is_some();
+        let is_unpaused = |base: &Base| survey.live.get(base).is_none_or(|service| !service.paused);
+        let is_in_use = cases.iter().any(Case::is_active) || survey.cluster.node_ports.values().any(is_unpaused);
+        claims.has_nodes = is_in_use && !cases.iter().any(is_out_of_sight);
+        if claims.has_nodes {
+            claims.gather_nodes(survey, pools);
+        }
+        claims.gather_flows(survey, cases, closings);
+        claims
+    }
+
+    fn gather_nodes(&mut self, survey: &Survey, pools: &Pools) {
+        let nodes = survey.cluster.nodes.values().chain(&survey.cluster.departed);
+        let members = pools.all.iter().filter_map(|pool| pool.observed).flat_map(|pool| pool.addresses.keys().copied());
+        self.nodes =
+            nodes.flat_map(|node| Family::BOTH.map(|family| node.address(family))).flatten().chain(members).collect();
+    }
+
+    fn gather_flows<'a>(&mut self, survey: &Survey<'a>, cases: &[Case<'a>], closings: &Closings) {
+        let mut by_base: HashMap<Base, CaseId> = HashMap::new();
+        for (index, case) in each(cases) {
+            by_base.insert(case.service.base, index);
+            by_base.extend(case.target().iter().flat_map(|target| &target.predecessors).map(|base| (*base, index)));
+        }
+        let lasting: HashMap<_, _> = each(cases).flat_map(|(index, case)| lasting_flows(survey, index, case)).collect();
+        for (number, balancer) in survey.each_balancer() {
+            for (rule, base) in balancer.rules().iter().filter_map(|rule| Some((rule, rule.base?))) {
+                let case = by_base.get(&base).map(|index| (*index, &cases[*index]));
+                let state = match case {
+                    Some((index, case)) if case.is_active() => {
+                        lasting.get(&(number, rule.key.as_str())).copied().unwrap_or(FlowState::Ending(index))
+                    }
+                    _ if closings.contains_key(&(number, rule.key.as_str())) => FlowState::Closing,
+                    _ => FlowState::Frozen,
+                };
+                let address = balancer.frontend(&rule.frontend).and_then(|it| survey.address_of(it));
+                let by_pool = if rule.pools.iter().any(|key| key.ends_with("-ipv6")) { Family::V6 } else { Family::V4 };
+                let family = address.map_or(by_pool, Family::of);
+                let flow = |to, port: i32| Flow {
+                    base,
+                    case: case.map(|(index, _)| index),
+                    to,
+                    lands: (to == Claim::Nodes) != rule.is_floating(),
+                    internal: balancer.internal,
+                    family,
+                    protocol: protocol_of(rule),
+                    port: port.try_into().unwrap_or(0),
+                    state,
+                };
+                let additional = case.iter().flat_map(|(_, case)| &case.service.selection.additional);
+                let at = address.iter().chain(additional).map(|it| flow(Claim::Address(*it), rule.spec.frontend_port));
+                for flow in at.chain(rule.node_port().map(|port| flow(Claim::Nodes, port.into()))) {
+                    self.flows.entry(flow.to).or_default().push(flow);
+                    if !matches!(state, FlowState::Wanted(_)) {
+                        self.unasked.entry(base).or_default().push(flow);
+                    }
+                }
+            }
+        }
+    }
+
+    /// The Services whose rules lead to each node port.
+    pub fn node_port_users(&self) -> impl Iterator<Item = (u16, Base)> {
+        self.flows.get(&Claim::Nodes).into_iter().flatten().map(|flow| (flow.port, flow.base))
+    }
+
+    /// What one of a rule's destinations is to this cluster.
+    pub fn of(&self, rule: &SecurityRule, destination: &IpNet) -> Option<Claim> {
+        let address = destination.addr();
+        if !is_host(destination) {
+            return (self.has_nodes && rule.description == self.node_ranges_note).then_some(Claim::Nodes);
+        }
+        let Some(claimers) = self.addresses.get(&address) else {
+            return self.nodes.contains(&address).then_some(Claim::Nodes);
+        };
+        // Clusters behind one global load balancer list the same additional address, each beside its own.
+        let is_own = |other: &IpNet| {
+            let shares_a_claimer =
+                self.addresses.get(&other.addr()).is_some_and(|others| others.iter().any(|it| claimers.contains(it)));
+            !self.additional.contains(&other.addr()) && (shares_a_claimer || self.of(rule, other) == Some(Claim::Nodes))
+        };
+        let has_flow = self.flows(Claim::Address(address), rule).next().is_some();
+        (!self.additional.contains(&address) || has_flow || rule.destinations.iter().any(is_own))
+            .then_some(Claim::Address(address))
+    }
+
+    pub fn is_claimed_by(&self, address: IpAddr, case: CaseId) -> bool {
+        self.addresses.get(&address).is_some_and(|cases| cases.contains(&case))
+    }
+
+    fn flows(&self, claim: Claim, rule: &SecurityRule) -> impl Iterator<Item = FlowState> {
+        let flows = self.flows.get(&claim).into_iter().flatten();
+        flows.filter(|flow| rule.concerns(flow.protocol, flow.port)).map(|flow| flow.state)
+    }
+
+    pub fn must_stay(&self, claim: Claim, rule: &SecurityRule) -> bool {
+        self.flows(claim, rule).any(|state| match state {
+            FlowState::Frozen => true,
+            FlowState::Closing => !rule.allow,
+            FlowState::Rerouted(_) => rule.allow,
+            FlowState::Ending(_) | FlowState::Wanted(_) => false,
+        })
+    }
+
+    /// Whether lifting a restriction now would open a port that is about to close.
+    pub fn has_ending_flow(&self, claim: Claim, rule: &SecurityRule) -> bool {
+        self.flows(claim, rule).any(|state| matches!(state, FlowState::Ending(_) | FlowState::Rerouted(_)))
+    }
+
+    /// The cases whose entry this is: by their rules' ports, or else those that are leaving the destination.
+    pub fn owners(&self, cases: &[Case], claim: Claim, rule: &SecurityRule) -> Vec<CaseId> {
+        let flow_owner = |state| match state {
+            FlowState::Rerouted(index) | FlowState::Ending(index) => Some(index),
+            FlowState::Wanted(index) => rule.allow.then_some(index),
+            FlowState::Frozen | FlowState::Closing => None,
+        };
+        let mut owners: Vec<CaseId> = self.flows(claim, rule).filter_map(flow_owner).collect();
+        owners.dedup();
+        if !owners.is_empty() {
+            return owners;
+        }
+        let Claim::Address(address) = claim else {
+            return cases.iter().filter(|case| case.is_released()).map(|case| case.id).collect();
+        };
+        let claimers = self.addresses.get(&address).cloned().unwrap_or_default();
+        let is_leaving = |index: &CaseId| {
+            cases[*index]
+                .target()
+                .is_none_or(|target| target.fronts.iter().all(|front| front.address() != Some(address)))
+        };
+        let leavers: Vec<CaseId> = claimers.iter().copied().filter(is_leaving).collect();
+        // Nobody's rule uses the entry, so of those that stay it concerns only one that has yet to open a port.
+        let newcomers =
+            claimers.iter().copied().filter(|index| claimers.len() == 1 || cases[*index].service.published.is_empty());
+        if leavers.is_empty() { newcomers.collect() } else { leavers }
+    }
+
+    pub fn claimers(&self, claim: Claim) -> &[CaseId] {
+        match claim {
+            Claim::Address(address) => self.addresses.get(&address).map_or(&[], Vec::as_slice),
+            Claim::Nodes => &[],
+        }
+    }
+}
+
+/// A load-balancing rule's protocol as a security rule spells it.
+pub fn protocol_of(rule: &BalancingRule) -> &'static str {
+    match rule.spec.protocol {
+        TransportProtocol::Tcp => "Tcp",
+        TransportProtocol::Udp => "Udp",
+        _ => "*",
+    }
+}
+
+pub fn is_host(network: &IpNet) -> bool {
+    network.prefix_len() == network.max_prefix_len()
+}
+
+/// The states of a Service's rules that are as it wants them, or nearly so. Its other rules are ending.
+fn lasting_flows<'a>(
+    survey: &Survey<'a>,
+    index: CaseId,
+    case: &Case<'a>,
+) -> impl Iterator<Item = ((BalancerId, &'a str), FlowState)> {
+    case.target().into_iter().flat_map(move |target| {
+        target.intent.rules.iter().filter_map(move |rule| {
+            let old = survey.balancers[target.balancer].rule(&rule.name)?;
+            let is_on_target =
+                target.fronts.iter().filter_map(|it| it.frontend_on(target.balancer)).any(|it| it.key == old.frontend);
+            let is_rerouted = target.intent.access.is_some() && wants::is_rerouted(old, rule);
+            let state = if is_rerouted { FlowState::Rerouted(index) } else { FlowState::Wanted(index) };
+            is_on_target.then_some(((target.balancer, old.key.as_str()), state))
+        })
+    })
+}

@@ -1,0 +1,72 @@
+//! Takes from a stored allow rule what its Service no longer allows, and opens nothing.
+
+use std::collections::BTreeSet;
+use std::net::IpAddr;
+
+use ipnet::IpNet;
+
+use super::edit::{Edit, Op};
+use super::wants::{self, INTERNET, NETWORK, Shape};
+use crate::intent::Access;
+use crate::model::Owner;
+use crate::model::resource::{SecurityGroup, SecurityRule};
+use crate::plan::service::case::Case;
+use crate::plan::service::survey::Survey;
+
+/// The lists of sources that both admit. `None` if the rule admits no more than `access` does.
+pub fn sources(rule: &SecurityRule, access: &Access) -> Option<Vec<Vec<String>>> {
+    let family = rule.family().filter(|_| rule.allow && rule.inbound)?;
+    let allowed: BTreeSet<IpNet> = access.ranges.iter().copied().collect();
+    let is_allowed = |source: &String| match range(source) {
+        Some(range) => is_within(range, &allowed),
+        None => access.service_tags.iter().any(|tag| tag.eq_ignore_ascii_case(source)),
+    };
+    if rule.sources.iter().all(is_allowed) {
+        return None;
+    }
+    if rule.sources.iter().any(|source| [INTERNET, NETWORK, "*"].contains(&source.as_str())) {
+        return Some(wants::sources(access, family));
+    }
+    let stored: BTreeSet<IpNet> = rule.sources.iter().filter_map(|source| range(source)).collect();
+    let both = stored.union(&allowed).copied().filter(|it| is_within(*it, &stored) && is_within(*it, &allowed));
+    let both: Vec<String> = IpNet::aggregate(&both.collect()).iter().map(ToString::to_string).collect();
+    Some(Vec::from_iter((!both.is_empty()).then_some(both)))
+}
+
+fn range(source: &str) -> Option<IpNet> {
+    source.parse().ok().or_else(|| source.parse::<IpAddr>().ok().map(IpNet::from))
+}
+
+fn is_within(range: IpNet, ranges: &BTreeSet<IpNet>) -> bool {
+    std::iter::successors(Some(range), IpNet::supernet).any(|it| ranges.contains(&it))
+}
+
+/// The rules that take the place of one.
+pub fn shapes(owner: &Owner, rule: &SecurityRule, sources: Vec<Vec<String>>, ports: &[String]) -> Vec<Shape> {
+    let Some((family, protocol)) = rule.family().zip(wants::protocol_in(rule)) else { return Vec::new() };
+    sources.into_iter().map(|sources| Shape::allow(owner, family, protocol, sources, ports)).collect()
+}
+
+/// What closes of a Service's edits that do not fit or were refused, in groups that are each worth making alone.
+///
+/// Nobody answers for these if ARM refuses them, so they name no source that the group does not have already.
+pub fn closing_part(survey: &Survey, group: &SecurityGroup, case: &Case, edits: &[&Edit]) -> Vec<Vec<Edit>> {
+    let serves = survey.balancers.iter().any(|balancer| !balancer.rules_of(case.service.base).is_empty());
+    let Some(access) = wants::restriction(case).filter(|_| serves) else { return Vec::new() };
+    let (mut removals, mut remains, mut denials) = (Vec::new(), Vec::new(), Vec::new());
+    for edit in edits {
+        match (&edit.op, group.rules.iter().find(|rule| rule.name == edit.name)) {
+            (Op::Remove { destinations, .. }, Some(rule)) => {
+                let Some(mut lists) = sources(rule, access) else { continue };
+                lists.iter_mut().for_each(|list| list.retain(|source| rule.sources.binary_search(source).is_ok()));
+                lists.retain(|list| !list.is_empty());
+                removals.push((*edit).clone());
+                let shapes = shapes(survey.owner, rule, lists, &rule.ports).into_iter();
+                remains.extend(shapes.map(|shape| Edit::add(shape, destinations.clone(), edit.owners.clone())));
+            }
+            (Op::Add(shape, _), _) if edit.denies() || shape.is_siblings() => denials.push((*edit).clone()),
+            _ => {}
+        }
+    }
+    [removals, remains, denials].into_iter().filter(|edits| !edits.is_empty()).collect()
+}
