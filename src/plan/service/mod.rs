@@ -30,6 +30,9 @@ mod stages;
 
 pub mod explain;
 
+#[cfg(test)]
+mod fixture;
+
 pub use ownership::Orphan;
 pub use stages::{Plan, first_reads, plan};
 pub use verdict::{Progress, Verdict};

@@ -4,6 +4,8 @@ mod body;
 mod held_back;
 mod own_write;
 mod pool_write;
+#[cfg(test)]
+mod tests;
 
 use crate::inventory::Observed;
 use crate::model::resource::{LoadBalancer, State};

@@ -6,6 +6,8 @@ mod last_frontend;
 mod part;
 mod rule;
 mod tell;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 

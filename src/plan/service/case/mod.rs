@@ -5,6 +5,8 @@ mod id;
 pub mod ports;
 mod state;
 mod target;
+#[cfg(test)]
+mod tests;
 
 pub use self::course::{Case, Course, HeldFrontend, Why};
 pub use self::id::{CaseId, PerCase, each};

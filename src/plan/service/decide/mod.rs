@@ -5,6 +5,8 @@ mod admission;
 mod frontend;
 pub mod leaving;
 mod placement;
+#[cfg(test)]
+mod tests;
 
 use self::admission::Ledger;
 pub use self::admission::MOST_MEMBERS;

@@ -2,6 +2,8 @@
 
 mod nodes;
 mod security;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;

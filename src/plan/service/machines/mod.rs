@@ -2,6 +2,8 @@
 
 mod empty;
 mod follow;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 pub use self::empty::Emptiness;

@@ -6,6 +6,8 @@ pub mod orphans;
 mod ours;
 pub mod owed;
 pub mod settings_check;
+#[cfg(test)]
+mod tests;
 
 pub use self::orphans::Orphan;
 pub use self::ours::{Found, is_ours};

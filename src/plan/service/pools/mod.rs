@@ -7,6 +7,8 @@ pub mod drain;
 pub mod eligibility;
 mod joined;
 mod pool;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 

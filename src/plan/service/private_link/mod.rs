@@ -2,5 +2,7 @@
 
 pub mod make;
 pub mod remove;
+#[cfg(test)]
+mod tests;
 
 pub use self::remove::Links;

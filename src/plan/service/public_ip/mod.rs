@@ -2,6 +2,8 @@
 
 mod job;
 mod release;
+#[cfg(test)]
+mod tests;
 mod upkeep;
 mod wanted;
 

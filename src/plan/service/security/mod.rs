@@ -13,6 +13,8 @@ mod narrow;
 mod order;
 mod priorities;
 mod siblings;
+#[cfg(test)]
+mod tests;
 mod unasked;
 mod wants;
 mod working_rules;

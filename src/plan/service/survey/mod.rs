@@ -4,6 +4,8 @@ mod balancer;
 mod groups;
 pub mod links;
 mod obstacle;
+#[cfg(test)]
+mod tests;
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
