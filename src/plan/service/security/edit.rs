@@ -6,7 +6,6 @@ use ipnet::IpNet;
 
 use super::claims::is_host;
 use super::wants::{self, Shape};
-use super::working_rules::spelled;
 use crate::model::resource::SecurityRule;
 use crate::plan::service::case::{Case, CaseId};
 use crate::plan::write::{Change, Impact, Verb};
@@ -89,4 +88,8 @@ impl Edit {
         };
         owner.map_or(change.clone(), |case| change.of(&case.service.key))
     }
+}
+
+pub fn spelled(network: &IpNet) -> String {
+    if is_host(network) { network.addr().to_string() } else { network.to_string() }
 }

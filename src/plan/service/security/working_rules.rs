@@ -6,7 +6,7 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use super::claims::is_host;
-use super::edit::{Edit, Op};
+use super::edit::{Edit, Op, spelled};
 use super::priorities::Priorities;
 use super::wants::Shape;
 use crate::model::resource::{SecurityGroup, SecurityRule};
@@ -99,10 +99,6 @@ fn set_list(spec: &mut Value, singular: &str, plural: &str, values: &[String], p
     let one = values.first().filter(|_| values.len() == 1 && prefers_singular);
     set_field(spec, singular, one.map(|value| json!(value)));
     set_field(spec, plural, one.is_none().then(|| json!(values)));
-}
-
-pub fn spelled(network: &IpNet) -> String {
-    if is_host(network) { network.addr().to_string() } else { network.to_string() }
 }
 
 impl<'s> WorkingRules<'s> {
