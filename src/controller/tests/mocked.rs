@@ -147,6 +147,13 @@ async fn a_failed_read_deletes_nothing_and_releases_no_finalizer() {
         cluster.delete(&cluster.services()[0]);
         it.arm.expect_get().withf(move |id| id.kind() == kind).return_const(Err(error.clone()));
         it.arm.expect_list().withf(move |list| list.kind() == kind).return_const(Err(error));
+        if kind == Kind::PublicIp {
+            // The deleted Service stops serving all the same.
+            it.expect_put(it.rig.id(Kind::LoadBalancer, "kubernetes"), |body| {
+                assert_eq!(body["properties"]["loadBalancingRules"], json!([]));
+                assert!(body["properties"]["frontendIPConfigurations"][0].is_object());
+            });
+        }
         it.run().await;
         assert_eq!(cluster.services().len(), 1);
     }

@@ -46,6 +46,8 @@ pub fn on_port(port: usize) -> Value {
 impl Rig {
     /// Without machines. Each write takes a second, and every limit applies.
     pub fn empty() -> Self {
+        // Retries have jitter.
+        fastrand::seed(1);
         let azure = Azure::new(0);
         azure.configure(|it| {
             it.write_time = Duration::from_secs(1)..=Duration::from_secs(1);
