@@ -62,7 +62,7 @@ pub mod unstable {
     }
 
     pub mod telemetry {
-        pub use crate::model::Kind;
+        pub use crate::model::{Kind, Limit, Usage};
         pub use crate::telemetry::{Operation, ServiceCounts, Telemetry};
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use azlb::unstable::telemetry::{Kind, Operation, ServiceCounts, Telemetry};
+use azlb::unstable::telemetry::{Kind, Limit, Operation, ServiceCounts, Telemetry, Usage};
 use http::Method;
 use regex::Regex;
 use serde_json::Value;
@@ -28,6 +28,7 @@ fn exposition() -> String {
     telemetry.arm_quota("reads", 1);
     telemetry.operation(Operation::UpdateNodes, None, took, false);
     telemetry.services(ServiceCounts::default());
+    telemetry.usage(Usage { limit: Limit::Rules, used: 1, most: 2 });
     telemetry.exposition()
 }
 

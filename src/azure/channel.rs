@@ -45,7 +45,7 @@ pub struct Link(Url);
 pub struct Channel {
     transport: Arc<dyn Transport>,
     endpoint: Url,
-    tokens: TokenCache,
+    pub tokens: TokenCache,
     user_agent: HeaderValue,
     telemetry: Telemetry,
     /// The providers that refused the newer API version and took the older.
@@ -57,10 +57,11 @@ impl Channel {
     pub fn new(
         transport: Arc<dyn Transport>,
         endpoint: Url,
-        tokens: TokenCache,
+        mut tokens: TokenCache,
         user_agent: HeaderValue,
         telemetry: Telemetry,
     ) -> Self {
+        tokens.telemetry = telemetry.clone();
         let budget = Budget::new(telemetry.clone());
         Self { transport, endpoint, tokens, user_agent, telemetry, outdated: Mutex::default(), budget }
     }

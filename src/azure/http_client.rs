@@ -11,7 +11,7 @@ use url::Url;
 
 use super::ArmClient;
 use super::auth::{FixedToken, Identity, TokenCache};
-use super::channel::{Call, Channel};
+use super::channel::{Call, Channel, Link};
 use super::cloud::{ConnectError, Endpoints};
 use super::operation;
 use super::reply::Reply;
@@ -31,7 +31,7 @@ const MOST_PAGES: usize = 10_000;
 
 /// Reaches ARM over HTTP. It starts no task: dropping a call abandons it.
 pub struct HttpArmClient {
-    channel: Channel,
+    pub(super) channel: Channel,
 }
 
 #[derive(Deserialize)]
@@ -74,7 +74,37 @@ impl HttpArmClient {
         Self { channel: Channel::new(transport, endpoint, TokenCache::new(FixedToken), user_agent, telemetry) }
     }
 
-    async fn read(&self, call: Call<'_>) -> Result<Reply, ArmError> {
+    /// Gets a token, unless it has one. Returns the identity's object ID, where the token shows it.
+    pub async fn sign_in(&self) -> Result<Option<uuid::Uuid>, ArmError> {
+        Ok(self.channel.tokens.token().await?.principal())
+    }
+
+    /// Starts at `next`, or else at the list's own URL.
+    pub(super) async fn pages(&self, list: Target<'_>, mut next: Option<Link>) -> Result<Vec<Document>, ArmError> {
+        let broken = |why: &str| ArmError::no_reply(&format!("the list of {} {why}", list.path));
+        let (mut documents, mut followed) = (Vec::new(), BTreeSet::new());
+        loop {
+            let page: Page = match self.read(Call { link: next.as_ref(), ..Call::new(Access::List, list) }).await {
+                // A page that vanished says nothing about the collection.
+                Err(error) if !followed.is_empty() && error.class() == ErrorClass::Missing => {
+                    return Err(broken(&format!("broke off: {error}")));
+                }
+                result => result?.parse()?,
+            };
+            if !page.value.iter().all(|item| item.as_str().starts_with('{')) {
+                return Err(broken("holds something that is not a JSON object"));
+            }
+            documents.extend(page.value);
+            let Some(link) = page.next_link.filter(|link| !link.is_empty()) else { return Ok(documents) };
+            let link = self.channel.link(&link).ok_or_else(|| broken("continues outside the ARM endpoint"))?;
+            if !followed.insert(link.clone()) || followed.len() >= MOST_PAGES {
+                return Err(broken("never ends"));
+            }
+            next = Some(link);
+        }
+    }
+
+    pub(super) async fn read(&self, call: Call<'_>) -> Result<Reply, ArmError> {
         for pause in READ_RETRIES {
             match self.channel.send(call).await {
                 Err(error) if is_worth_retrying(&error) => {
@@ -111,28 +141,7 @@ impl ArmClient for HttpArmClient {
     }
 
     async fn list(&self, collection: &Collection) -> Result<Vec<Document>, ArmError> {
-        let broken = |why: &str| ArmError::no_reply(&format!("the list of {} {why}", collection.as_str()));
-        let (mut documents, mut followed, mut next) = (Vec::new(), BTreeSet::new(), None);
-        loop {
-            let page: Page = match self.read(Call { link: next.as_ref(), ..Call::new(Access::List, collection) }).await
-            {
-                // A page that vanished says nothing about the collection.
-                Err(error) if next.is_some() && error.class() == ErrorClass::Missing => {
-                    return Err(broken(&format!("broke off: {error}")));
-                }
-                result => result?.parse()?,
-            };
-            if !page.value.iter().all(|item| item.as_str().starts_with('{')) {
-                return Err(broken("holds something that is not a JSON object"));
-            }
-            documents.extend(page.value);
-            let Some(link) = page.next_link.filter(|link| !link.is_empty()) else { return Ok(documents) };
-            let link = self.channel.link(&link).ok_or_else(|| broken("continues outside the ARM endpoint"))?;
-            if !followed.insert(link.clone()) || followed.len() >= MOST_PAGES {
-                return Err(broken("never ends"));
-            }
-            next = Some(link);
-        }
+        self.pages(collection.into(), None).await
     }
 
     async fn put(&self, id: &ResourceId, body: &Document, precondition: &Precondition) -> Result<(), ArmError> {

@@ -11,6 +11,7 @@ mod channel;
 mod client;
 mod cloud;
 mod http_client;
+mod inquiry;
 mod operation;
 mod reply;
 mod resolve;
@@ -26,6 +27,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use client::*;
 pub use cloud::ConnectError;
 pub use http_client::HttpArmClient;
+pub use inquiry::{MemberHealth, Permission};
 pub use resolve::{Resolution, resolve_member, resolve_node};
 pub use transport::Transport;
 

@@ -11,7 +11,7 @@ use super::outcome::{Failure, Outcome};
 use super::page::{clipped, counted};
 use crate::config::{CloudConfig, CommonFlags, Login, Settings};
 use crate::intent::{self, Finding};
-use crate::model::{Owner, printable};
+use crate::model::{Owner, misspelt_class, printable};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -86,7 +86,7 @@ impl CheckArgs {
     /// In the order of the file. `None` for a Service of a class that is not to be checked.
     fn review(&self, manifest: &Manifest, settings: Option<&Settings>) -> Option<Vec<Slip>> {
         let (own, asked) = (class::of(&manifest.service), self.common.load_balancer_class.as_deref());
-        let misspelling = own.and_then(|own| class::misspelling(own, asked.unwrap_or(class::USUAL)));
+        let misspelling = own.and_then(|own| misspelt_class(own, asked.unwrap_or(class::USUAL)));
         let class = if misspelling.is_some() { own } else { asked.or(own.filter(|own| class::is_azlb(own))) };
         let settings = settings.filter(|settings| settings.owner.class() == class);
         let findings = intent::review(&manifest.service, &Owner::new(&self.common.cluster_name, class), settings);

@@ -2,8 +2,6 @@
 
 use k8s_openapi::api::core::v1::Service;
 
-use super::page::clipped;
-
 /// The class that the Helm chart serves.
 pub const USUAL: &str = "azlb/standard";
 
@@ -18,10 +16,4 @@ pub fn of(service: &Service) -> Option<&str> {
 /// Whether its name says that some azlb is to serve it.
 pub fn is_azlb(class: &str) -> bool {
     class.starts_with("azlb/")
-}
-
-/// What to say of a class that is a slip of the finger away from the one that is served.
-pub fn misspelling(class: &str, served: &str) -> Option<String> {
-    crate::model::is_misspelt_class(class, served)
-        .then(|| format!("\"{}\" looks like a misspelling of {served}, and no controller serves it", clipped(class)))
 }

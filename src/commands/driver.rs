@@ -11,7 +11,7 @@ use crate::azure::ArmClient;
 use crate::controller::{Observer, perform_read, perform_write};
 use crate::inventory::{Answer, Read};
 use crate::model::{ArmError, Collection, ErrorClass, Kind, Problem, ServiceKey};
-use crate::plan::{Plan, Progress, Verdict, Write};
+use crate::plan::{Plan, Progress, Verdict, Write, explain};
 
 const CONCURRENT_REQUESTS: usize = 32;
 /// How long somebody else's write may take before a command goes on without its result.
@@ -29,12 +29,15 @@ pub enum DriveError {
     Guard(String),
     #[error("the planner keeps coming back to {0}. Please report this")]
     Endless(String),
+    #[error("a load balancer is being written, and cannot be read yet; try again")]
+    Changing,
 }
 
 pub struct Driver<'a> {
     pub observer: Observer<'a>,
     arm: &'a dyn ArmClient,
     started: Instant,
+    pub patience: Duration,
     failed_lists: BTreeMap<Read, ArmError>,
     /// What was still changing when the patience ran out.
     pub changing: BTreeSet<Read>,
@@ -59,7 +62,14 @@ pub struct Ending {
 
 impl<'a> Driver<'a> {
     pub fn new(observer: Observer<'a>, arm: &'a dyn ArmClient) -> Self {
-        Self { observer, arm, started: Instant::now(), failed_lists: BTreeMap::new(), changing: BTreeSet::new() }
+        Self {
+            observer,
+            arm,
+            started: Instant::now(),
+            patience: PATIENCE,
+            failed_lists: BTreeMap::new(),
+            changing: BTreeSet::new(),
+        }
     }
 
     /// The plan that follows once everything that it needs has been read.
@@ -75,7 +85,7 @@ impl<'a> Driver<'a> {
 
     /// Repeats a question until it names no more reads, and returns its last answer.
     pub async fn ask<T>(&mut self, question: impl Fn(&mut Observer) -> (BTreeSet<Read>, T)) -> Result<T, DriveError> {
-        let gives_up = self.started.elapsed() + PATIENCE;
+        let gives_up = self.started.elapsed() + self.patience;
         for _ in 0..MOST_READ_ROUNDS {
             self.observer.inventory.advance(self.started.elapsed());
             let (mut reads, answer) = question(&mut self.observer);
@@ -95,6 +105,30 @@ impl<'a> Driver<'a> {
             }
         }
         Err(DriveError::Endless("the same reads".to_owned()))
+    }
+
+    /// Reads the security groups of the nodes' subnets, for which an identity need not have the right. Returns what failed.
+    pub async fn read_subnet_groups(&mut self) -> Vec<DriveError> {
+        let network = self.observer.settings.virtual_network.clone();
+        let mut failures = Vec::from_iter(self.try_read(Read::Resource(network)).await.err());
+        let Observer { settings, cluster, inventory, .. } = &self.observer;
+        for group in explain::subnet_groups(settings, cluster, inventory) {
+            failures.extend(self.try_read(Read::Resource(group)).await.err());
+        }
+        failures
+    }
+
+    /// A failure leaves no trace, so nothing waits for a second try.
+    async fn try_read(&mut self, read: Read) -> Result<(), DriveError> {
+        match perform_read(self.arm, self.observer.settings, &read).await {
+            Answer::Failed(error) => return Err(DriveError::Read(read, error)),
+            answer => {
+                if let Some(fetch) = self.observer.inventory.begin_reads(&[read].into()).pop() {
+                    self.observer.inventory.finish_read(fetch, answer);
+                }
+            }
+        }
+        Ok(())
     }
 
     /// Says whether any of the reads could start.

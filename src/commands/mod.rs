@@ -4,11 +4,13 @@ mod check;
 mod class;
 #[cfg(feature = "demo")]
 mod demo;
+mod directory;
 mod driver;
 mod explain;
 mod forecast;
 #[cfg(feature = "unstable")]
 pub mod fuzz;
+mod given;
 mod library;
 mod manifests;
 mod orphans;
@@ -17,10 +19,14 @@ mod output;
 mod page;
 mod plan;
 mod process;
+mod relocate;
+mod roles;
 mod serve;
 mod session;
 mod setup;
 mod snapshot;
+mod status;
+mod target;
 #[cfg(test)]
 mod tests;
 mod uninstall_check;
@@ -31,6 +37,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
+use self::given::Given;
 pub use self::library::connect;
 use self::outcome::{Failure, Outcome};
 use self::process::{BINARY, block_on};
@@ -56,6 +63,8 @@ struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
+    given: Given,
+    #[command(flatten)]
     flags: Flags,
 }
 
@@ -65,6 +74,9 @@ enum Command {
     #[cfg(feature = "demo")]
     #[command(after_help = demo::EXAMPLES)]
     Demo(demo::DemoArgs),
+    /// Show the controller, its roles, every Service and Azure's limits; writes nothing
+    #[command(after_help = status::EXAMPLES)]
+    Status(Box<status::StatusArgs>),
     /// Show what the controller would change in Azure, and why; writes nothing
     #[command(after_help = plan::EXAMPLES)]
     Plan(Box<plan::PlanArgs>),
@@ -77,6 +89,9 @@ enum Command {
     /// List what vanished Services left behind in Azure, and delete it on request
     #[command(after_help = orphans::EXAMPLES)]
     Orphans(Box<orphans::OrphansArgs>),
+    /// Move Services between the cluster's default controller and azlb's class, with their addresses
+    #[command(after_help = relocate::EXAMPLES)]
+    Move(Box<relocate::MoveArgs>),
     /// Print the completions for a shell
     #[command(after_help = "Example:\n  source <(cloud-controller-manager completions bash)")]
     Completions {
@@ -97,6 +112,8 @@ impl Command {
             Self::Check(args) => check::run(&args, &mut io::stdin(), &mut io::stdout(), &mut io::stderr()),
             Self::Explain(args) => block_on(explain::run(&args)),
             Self::Orphans(args) => block_on(orphans::run(&args)),
+            Self::Status(args) => block_on(status::run(&args)),
+            Self::Move(args) => block_on(relocate::run(&args)),
             Self::Completions { shell } => completions(shell),
             Self::UninstallCheck(flags) => block_on(uninstall_check::run(&flags)),
         }
@@ -106,7 +123,7 @@ impl Command {
 /// Runs the `cloud-controller-manager` program with this process's arguments, and returns its exit status.
 pub fn run() -> ExitCode {
     let cli = Cli::parse_from(normalize_arguments(std::env::args_os()));
-    let Some(command) = cli.command else { return serve::run(&cli.flags) };
+    let Some(command) = cli.command else { return serve::run(&cli.flags, cli.given.to_publish()) };
     match command.run() {
         Ok(outcome) => ExitCode::from(outcome as u8),
         Err(error) => {

@@ -7,6 +7,7 @@ use std::io::{self, IsTerminal};
 
 use clap::Args;
 
+use super::directory::{Directory, SessionFlags};
 use super::driver::Driver;
 use super::forecast::{Forecast, Unknowns};
 use super::outcome::{Failure, Outcome};
@@ -16,7 +17,7 @@ use super::plan::{Report, draw_steps};
 use super::session::Session;
 use super::snapshot::Snapshot;
 use crate::azure::ArmClient;
-use crate::config::{CommandFlags, Settings};
+use crate::config::Settings;
 use crate::intent::{Recorded, Service};
 use crate::inventory::{Inventory, Reader};
 use crate::model::resource::PublicIp;
@@ -27,10 +28,10 @@ use crate::plan::{Orphan, Progress, Write};
 pub const EXAMPLES: &str = "\
 Examples:
   List them:
-    cloud-controller-manager orphans --cloud-config=azure.json --cluster-name=prod
+    cloud-controller-manager orphans
 
   Show the deletions, ask, and delete:
-    cloud-controller-manager orphans --cloud-config=azure.json --cluster-name=prod --delete
+    cloud-controller-manager orphans --delete
 
   Clean up after a cluster that no longer exists:
     cloud-controller-manager orphans --cloud-config=azure.json --cluster-name=old --cluster-is-gone --delete
@@ -49,14 +50,19 @@ pub struct OrphansArgs {
     #[arg(long, requires = "cloud_config")]
     cluster_is_gone: bool,
     #[command(flatten)]
-    flags: CommandFlags,
+    flags: SessionFlags,
 }
 
 pub async fn run(args: &OrphansArgs) -> Result<Outcome, Failure> {
     if args.delete && !args.yes && !io::stdin().is_terminal() {
         return Err("--delete asks before it deletes, and there is no terminal to answer; add --yes".into());
     }
-    let session = Session::open(&args.flags).await?;
+    let session = if args.cluster_is_gone {
+        Session::without_cluster(&args.flags).await?
+    } else {
+        let directory = Directory::read(&args.flags).await?;
+        Session::open(&directory, directory.pick(|class| class.is_none())?).await?
+    };
     let look = async || -> Result<Search, Failure> {
         let snapshot = if args.cluster_is_gone { None } else { Some(session.snapshot().await?) };
         Search::make(&session.settings, &session.arm, snapshot.as_ref()).await

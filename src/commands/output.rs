@@ -3,7 +3,30 @@
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
+use clap::ValueEnum;
+use serde::Serialize;
+
+use super::page::Page;
 use crate::telemetry::wants_colour;
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Format {
+    Text,
+    Json,
+}
+
+pub fn present<T: Serialize>(format: Format, report: &T, draw: fn(&mut Page, &T)) -> io::Result<()> {
+    match format {
+        Format::Json => print(format_args!("{}\n", serde_json::to_string_pretty(report)?)),
+        Format::Text => show(|page| draw(page, report)),
+    }
+}
+
+pub fn show(draw: impl FnOnce(&mut Page)) -> io::Result<()> {
+    let mut page = Page::new(colour());
+    draw(&mut page);
+    print(page)
+}
 
 /// Writes to standard output. A reader that has gone, as `head` does, is not an error.
 pub fn print(text: impl Display) -> io::Result<()> {

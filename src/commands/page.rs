@@ -69,6 +69,17 @@ impl Page {
         self.spans(&[(PLAIN, lead), (style, line.trim_end())]);
     }
 
+    /// Like `wrapped`, but a command after `run: ` stays whole, on a line of its own.
+    pub fn advice(&mut self, first: &str, rest: &str, style: Style, text: &str) {
+        match text.split_once("run: ") {
+            Some((words, command)) => {
+                self.wrapped(first, rest, style, format!("{words}run:"));
+                self.line(STRONG, format!("{rest}  {command}"));
+            }
+            None => self.wrapped(first, rest, style, text),
+        }
+    }
+
     pub fn paragraph(&mut self, style: Style, text: impl AsRef<str>) {
         self.wrapped("", "", style, text);
     }

@@ -1,11 +1,16 @@
 //! The cluster at one moment.
 
-use k8s_openapi::api::core::v1::Service;
+use std::collections::BTreeMap;
 
-use crate::cluster::{Change, Delta};
+use k8s_openapi::api::core::v1::Service;
+use kube::Client;
+
+use super::outcome::Failure;
+use super::output;
+use crate::cluster::{Change, Delta, Extras, KubeCluster, LeaseName};
 use crate::config::Settings;
 use crate::controller::{Observer, extras};
-use crate::model::{EndpointSlice, Memory, Namespace, Node};
+use crate::model::{EndpointSlice, Memory, Namespace, Node, ServiceKey};
 
 /// The default is a cluster with nothing in it.
 #[derive(Clone, Default)]
@@ -33,11 +38,42 @@ impl Snapshot {
         snapshot
     }
 
+    /// With the memory beside `lease`, if one is given.
+    pub async fn read(client: &Client, extras: Extras, lease: Option<&LeaseName>) -> Result<Self, Failure> {
+        let status = output::Status::show("Reading the cluster…");
+        let cluster = lease.into_iter().fold(KubeCluster::new(client.clone(), None), KubeCluster::remembering);
+        let lists = cluster.list(extras).await.map_err(|error| format!("cannot read the cluster: {error}"))?;
+        drop(status);
+        if lists.iter().any(|list| matches!(list, Change::Memory(Err(_)))) {
+            output::note("warning: azlb's ConfigMap cannot be read, so what it keeps for deleted Services is left out");
+        }
+        Ok(Self::of(lists))
+    }
+
+    /// For each Service that has a slice.
+    pub fn ready_endpoints(&self) -> BTreeMap<&ServiceKey, usize> {
+        let mut counts = BTreeMap::new();
+        self.slices.iter().for_each(|slice| *counts.entry(&slice.service).or_default() += slice.ready_endpoints);
+        counts
+    }
+
+    /// A Service with neither a selector nor a slice may be served by something that Kubernetes does not know.
+    pub fn lacks_pods(service: &Service, ready_endpoints: Option<usize>) -> bool {
+        let selector = service.spec.as_ref().and_then(|spec| spec.selector.as_ref());
+        ready_endpoints.map_or(selector.is_some_and(|it| !it.is_empty()), |count| count == 0)
+    }
+
+    pub fn observer_with_endpoints<'s>(&self, settings: &'s Settings) -> Observer<'s> {
+        let mut observer = self.observer(settings);
+        observer.take(Change::EndpointSlices(Delta::Listed(self.slices.clone())));
+        observer
+    }
+
     #[cfg(feature = "demo")]
     pub async fn of_simulated(cluster: &crate::simulator::FakeCluster) -> Self {
         use futures::StreamExt;
 
-        use crate::cluster::{Cluster, Extras};
+        use crate::cluster::Cluster;
 
         const KINDS: usize = 5;
         Self::of(cluster.watch(Extras { endpoint_slices: true, namespaces: true }).take(KINDS).collect().await)

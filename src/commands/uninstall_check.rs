@@ -10,10 +10,9 @@ use crate::config::{CommonFlags, Login};
 
 const STEPS: &str = "\
 Without azlb, deleting them would hang, and their load balancers would stop following the nodes.
-  1. To keep a public address, annotate its Service with azlb/reclaim-policy=Retain, and wait until the public IP has
-     the tag azlb-retained-for.
-  2. Delete each Service. To move it to another controller, create it again without spec.loadBalancerClass.
-  3. Run helm uninstall again.
+  1. Delete each Service, or hand it to the default controller with its address:
+     cloud-controller-manager move NAMESPACE/NAME --out-of-class
+  2. Run helm uninstall again.
 To keep azlb instead, run helm rollback to the current revision; Helm refuses upgrades until then.
 To uninstall regardless, add --no-hooks. docs/uninstall.md has every command.
 ";

@@ -10,13 +10,16 @@ use crate::cluster::{ClusterError, ServiceEvent, ServicePatch, Severity};
 use crate::intent::{Goal, Service};
 use crate::inventory::ClusterState;
 use crate::model::{Problem, ServiceKey};
-use crate::plan::{Progress, Verdict};
+use crate::plan::explain::{BLOCKED, Inspection};
+use crate::plan::{Change, Progress, Verdict};
 use crate::telemetry::{Operation, ServiceCounts};
 
 /// Events expire, so a lasting problem is told again.
 const REMINDER: Duration = Duration::from_secs(600);
 /// How long the watch may take to bring a patch's result before the patch is tried again.
 const ECHO_TIME: Duration = Duration::from_secs(5);
+/// A rule that shuts a Service out may do so on each of its ports.
+const MOST_INSPECTED: usize = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Reporter<'c> {
@@ -92,6 +95,35 @@ impl<'c> Reporter<'c> {
         }
         controller.telemetry.services(counts);
         patches
+    }
+
+    /// Tells of what no plan can mend: somebody else's security rule, a misspelt class, a limit that is near.
+    pub fn inspected(&mut self, cluster: &ClusterState, inspection: &Inspection, now: Duration) {
+        let (controller, mut blocked) = (self.controller, 0);
+        for service in cluster.services.values() {
+            // On the way to being served, much is not in place yet.
+            let is_served = service.condition.as_ref().is_some_and(|it| it.reason != status::PENDING);
+            let reach = inspection.services.get(&service.key).filter(|_| is_served);
+            let of_class = service.warnings.iter().filter(|_| service.goal == Goal::Foreign);
+            let problems: Vec<&Problem> = reach.iter().flat_map(|it| &it.warnings).chain(of_class).collect();
+            blocked += usize::from(problems.iter().any(|problem| problem.reason == BLOCKED));
+            for problem in problems.into_iter().take(MOST_INSPECTED) {
+                let new = || Record { uid: service.uid.clone(), ..Record::default() };
+                let record = self.records.entry(service.key.clone()).or_insert_with(new);
+                Teller { controller, service, record, now }.warn(problem);
+            }
+        }
+        controller.telemetry.blocked(blocked);
+        inspection.limits.iter().for_each(|usage| controller.telemetry.usage(*usage));
+    }
+
+    /// An address is gone for good.
+    pub fn released(&self, cluster: &ClusterState, Change { what, why, service, .. }: &Change) {
+        info!(service = service.as_ref().map(ServiceKey::as_str), "released {what}");
+        if let Some(service) = service.as_ref().and_then(|key| cluster.services.get(key)) {
+            let message = format!("Released {what}: {why}");
+            record_event(self.controller, service, Severity::Normal, "ReleasedAddress", &message);
+        }
     }
 
     pub fn patched(&mut self, patch: ServicePatch, result: Result<(), ClusterError>, now: Duration) {

@@ -19,7 +19,7 @@ use crate::cluster::{ClusterError, MemoryError, ServicePatch};
 use crate::config::PoolKind;
 use crate::inventory::{Answer, Fetch, Read};
 use crate::model::{ArmError, Base, ErrorClass, Kind, Memory, Problem, ResourceId};
-use crate::plan::{Orphan, Plan, Progress, Verdict, Write};
+use crate::plan::{Change, Impact, Orphan, Plan, Progress, Verdict, Write, explain};
 use crate::telemetry::Operation;
 
 /// News is gathered for at least this long, and for as long as the last plan took.
@@ -29,13 +29,15 @@ const HEARTBEAT: Duration = Duration::from_secs(5);
 const SECOND_LOOK: Duration = Duration::from_secs(10);
 /// The wait for ARM's quota to allow more writes to machines.
 const RATION_INTERVAL: Duration = Duration::from_millis(200);
+/// The traffic's path is judged this long after a plan, so that a burst of plans shares the cost.
+const INSPECTION_DELAY: Duration = Duration::from_secs(2);
 const VM_CHECKS_PER_RESYNC: u32 = 4;
 const MOST_MEMBER_WRITES: usize = 128;
 const MOST_LOGGED_CHANGES: usize = 200;
 
 enum Done {
     Read(Fetch, Answer),
-    Write { id: ResourceId, holder: ResourceId, began: Duration, result: Result<(), ArmError> },
+    Write { id: ResourceId, holder: ResourceId, began: Duration, releases: Vec<Change>, result: Result<(), ArmError> },
     Patch(ServicePatch, Result<(), ClusterError>),
     Memory(Result<Memory, MemoryError>),
 }
@@ -51,6 +53,7 @@ pub struct Loop<'c> {
     next_plan: Duration,
     next_resync: Duration,
     next_vm_check: Duration,
+    next_inspection: Duration,
     gather: Duration,
     passes: u64,
     is_failing: bool,
@@ -75,6 +78,7 @@ impl<'c> Loop<'c> {
             next_plan: Duration::ZERO,
             next_resync: controller.resync,
             next_vm_check: controller.resync / VM_CHECKS_PER_RESYNC,
+            next_inspection: Duration::MAX,
             gather: GATHER,
             passes: 0,
             is_failing: false,
@@ -89,8 +93,11 @@ impl<'c> Loop<'c> {
         let mut paused = self.controller.paused.clone();
         loop {
             self.controller.telemetry.heartbeat();
-            self.controller.telemetry.set_ready(self.observer.is_complete());
-            let wake = self.started + self.next_plan.min(self.next_resync).min(self.now() + HEARTBEAT);
+            self.controller
+                .telemetry
+                .set_ready(self.observer.is_complete() && self.controller.telemetry.has_ever_signed_in());
+            let wake = self.started
+                + self.next_plan.min(self.next_resync).min(self.next_inspection).min(self.now() + HEARTBEAT);
             let pause_changes = async {
                 if paused.changed().await.is_err() {
                     pending::<()>().await;
@@ -134,7 +141,10 @@ impl<'c> Loop<'c> {
                 }
                 self.observer.inventory.finish_read(fetch, answer);
             }
-            Done::Write { id, holder, began, result } => {
+            Done::Write { id, holder, began, releases, result } => {
+                for release in releases.iter().filter(|_| result.is_ok()) {
+                    self.reporter.released(&self.observer.cluster, release);
+                }
                 match &result {
                     Ok(()) => debug!(resource = id.label(), "written"),
                     Err(error) if matches!(error.class(), ErrorClass::Conflict | ErrorClass::GoingAway) => {
@@ -172,6 +182,9 @@ impl<'c> Loop<'c> {
             self.observer.inventory.doubt_few_vms();
             (self.next_vm_check, self.next_plan) = (now + self.controller.resync / VM_CHECKS_PER_RESYNC, now);
         }
+        if now >= self.next_inspection {
+            self.inspect(now);
+        }
         if now < self.next_plan {
             return;
         }
@@ -182,6 +195,7 @@ impl<'c> Loop<'c> {
         let is_rationed = info_span!("pass", number = self.passes).in_scope(|| self.step(now));
         let took = self.now() - now;
         self.gather = GATHER.max(took);
+        self.next_inspection = self.next_inspection.min(now + INSPECTION_DELAY.max(took * 20));
         let deadlines = [
             self.observer.inventory.next_deadline(),
             self.reporter.next_deadline(&self.observer.cluster, now),
@@ -258,16 +272,28 @@ impl<'c> Loop<'c> {
         }
     }
 
+    /// It asks for no read of its own.
+    fn inspect(&mut self, now: Duration) {
+        self.next_inspection = Duration::MAX;
+        let Observer { settings, cluster, inventory, .. } = &self.observer;
+        if let Some(inspection) =
+            self.observer.is_complete().then(|| explain::inspect(settings, cluster, inventory).1).flatten()
+        {
+            self.reporter.inspected(cluster, &inspection, now);
+        }
+    }
+
     fn start_write(&mut self, write: Write, began: Duration) {
         info!(resource = write.attempt.id.label(), changes = summary(&write), "writing");
         self.pacing.write_began(&write, began);
-        let (arm, Write { attempt, action, precondition, .. }) = (&*self.controller.arm, write);
+        let (arm, Write { attempt, action, precondition, changes }) = (&*self.controller.arm, write);
+        let releases = changes.into_iter().filter(|change| change.impact == Impact::ReleasesAddress).collect();
         let (id, holder) = (attempt.id.clone(), attempt.holder());
         let span = info_span!("write", resource = id.label());
         self.observer.inventory.begin_write(attempt);
         let send = async move {
             let result = perform_write(arm, &id, &action, &precondition).await;
-            Done::Write { id, holder, began, result }
+            Done::Write { id, holder, began, releases, result }
         };
         self.jobs.push(send.instrument(span).boxed());
     }

@@ -5,7 +5,7 @@ use crate::intent::{Goal, Recorded, Service};
 use crate::model::{Condition, Owner};
 use crate::plan::{Progress, Verdict};
 
-const PENDING: &str = "Pending";
+pub const PENDING: &str = "Pending";
 const DELETING: &str = "Deleting";
 
 /// `None` if the Service shows it already. `all_paused` is the pause on the Lease.

@@ -10,7 +10,7 @@ use super::finding::{NO_EFFECT, UNCLEAR, quoted};
 use super::form::Pairs;
 use super::reader::Reader;
 use super::{Exposure, PublicOptions, Selection};
-use crate::model::{Family, Owner, Tags};
+use crate::model::{Family, Owner, Tags, is_private};
 
 const SPEC_ADDRESS: &str = "spec.loadBalancerIP";
 
@@ -61,6 +61,9 @@ pub fn parse_exposure(spec: &ServiceSpec, families: &[Family], owner: &Owner, re
         if reader.get(&name_for(reader, families, family)).is_none() {
             let prefix = for_family(reader, families, family, [known::PIP_PREFIX, known::PIP_PREFIX_IPV6]);
             prefixes.extend(reader.get(&prefix).map(|id| (family, id)));
+            if !prefixes.contains_key(&family) {
+                refuse_private_pin(spec, family, reader);
+            }
         }
     }
     let ip_tags = pairs(&known::PIP_IP_TAGS, reader).map(BTreeMap::from_iter);
@@ -91,6 +94,15 @@ fn check_pins(spec: &ServiceSpec, families: &[Family], reader: &mut Reader<'_>) 
         reader.warn(NO_EFFECT, SPEC_ADDRESS, format!("{address} has no effect: the Service has no {family}"));
     } else if reader.peek(&pin(family)).is_some_and(|pinned| pinned != address) {
         reader.warn(NO_EFFECT, SPEC_ADDRESS, format!("{address} has no effect: {} overrides it", pin(family).key()));
+    }
+}
+
+fn refuse_private_pin(spec: &ServiceSpec, family: Family, reader: &mut Reader<'_>) {
+    let Some(address) = parse_selection(spec, &[family], reader).addresses.remove(&family) else { return };
+    if is_private(address) {
+        let key = if reader.has(&pin(family)) { pin(family).key() } else { SPEC_ADDRESS.to_owned() };
+        let internal = known::INTERNAL.key();
+        reader.refuse(key, format!("{address} is private, and the Service is public; set {internal} to \"true\""));
     }
 }
 

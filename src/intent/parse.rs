@@ -13,7 +13,7 @@ use super::reader::{Reader, Unreadable};
 use super::rule::Rules;
 use super::{Exposure, Goal, Intent, Invalid, Recorded, Service, access, address, limits, private_link, spec, unread};
 use crate::config::{PoolKind, ReclaimPolicy, Settings};
-use crate::model::{Base, Condition, Labels, Owner, Problem, Record, Selector, ServiceKey};
+use crate::model::{Base, Condition, Labels, Owner, Problem, Record, Selector, ServiceKey, misspelt_class};
 
 /// Keeps one Service from flooding the cluster with Events, or overflowing its condition.
 const MOST_PROBLEMS: usize = 20;
@@ -54,7 +54,10 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
         None if source.is_ours() || has_finalizer => Goal::Release,
         None => Goal::Foreign,
     };
-    let warnings = if goal == Goal::Foreign { Vec::new() } else { problems(&findings, Severity::Warning) };
+    let warnings = match goal {
+        Goal::Foreign => source.misspelt_class().into_iter().collect(),
+        _ => problems(&findings, Severity::Warning),
+    };
 
     // Kubernetes erased our addresses when the Service changed its type, as it must to change its class.
     let ingress = status.filter(|_| !handed_over).and_then(|status| status.load_balancer.as_ref()?.ingress.as_ref());
@@ -156,6 +159,13 @@ impl<'a> Source<'a> {
 
     fn is_ours(&self) -> bool {
         self.is_load_balancer() && self.spec.load_balancer_class.as_deref() == self.owner.class()
+    }
+
+    /// Only while no controller has taken the Service.
+    fn misspelt_class(&self) -> Option<Problem> {
+        let (its, ours) = self.spec.load_balancer_class.as_deref().zip(self.owner.class())?;
+        let why = misspelt_class(its, ours).filter(|_| self.object.metadata.finalizers.is_none())?;
+        Some(Problem::new("MisspeltClass", format!("spec.loadBalancerClass: {why}. Create the Service again")))
     }
 
     /// A manifest has no UID yet, and its names must still differ from the next one's.

@@ -9,32 +9,32 @@ use super::spec::SpecPort;
 const UNKNOWN: &str = "UnknownAnnotation";
 /// The most edits that still count as a slip of the finger.
 const SLIP: usize = 2;
+/// Finding the nearest key costs much, so past this many only a slip is looked for.
+const MOST_SEARCHES: usize = 4;
 /// Kubernetes takes no longer key.
 const LONGEST_KEY: usize = 253 + 1 + 63;
 
 pub fn report_unread(ports: &[SpecPort<'_>], intent: &Intent, reader: &mut Reader<'_>) {
+    let mut searches = 0;
     for (key, value) in reader.unread().into_iter().filter(|(key, _)| key.len() <= LONGEST_KEY) {
         let (prefix, name) = key.rsplit_once('/').unwrap_or(("", key));
         let port = port_in(name);
         if let Some((_, why)) = RETIRED.iter().find(|(retired, _)| prefix == UPSTREAM_PREFIX && *retired == name) {
             reader.warn(NO_EFFECT, key, format!("has no effect, as {why}; remove it"));
         } else if let Some(entry) = known_as(prefix, name, port) {
-            if let Some(why) = why_ineffective(entry, value, port, ports) {
+            if let Some(why) = why_ineffective(entry, value, port, ports, intent) {
                 reader.warn(NO_EFFECT, key, format!("{} has no effect here: {why}", quoted(value)));
             }
-        } else if let Some(nearest) = meant_by(&prefix.to_lowercase(), &name.to_lowercase(), port) {
-            if let Some(meant) = lost_restriction(&name.to_lowercase(), &nearest, value, intent) {
+        } else if let Some(nearest) = meant_by(&prefix.to_lowercase(), &name.to_lowercase(), port, &mut searches) {
+            if let Some(meant) = lost_restriction(&name.to_lowercase(), nearest.as_deref(), value, intent) {
                 let message = format!(
                     "is not a known annotation, and looks meant to restrict the Service, which gets nothing new \
                      meanwhile; correct it to {meant}, or remove it"
                 );
                 reader.report(Severity::Error, UNKNOWN, key, message);
             } else {
-                reader.warn(
-                    UNKNOWN,
-                    key,
-                    format!("is not a known annotation, and is ignored; the nearest is {nearest}"),
-                );
+                let hint = nearest.map(|nearest| format!("; the nearest is {nearest}")).unwrap_or_default();
+                reader.warn(UNKNOWN, key, format!("is not a known annotation, and is ignored{hint}"));
             }
         }
     }
@@ -53,43 +53,68 @@ fn known_as(prefix: &str, name: &str, port: Option<u32>) -> Option<&'static Entr
     if ![UPSTREAM_PREFIX, OWN_PREFIX].contains(&prefix) || name.contains(ANY_PORT) {
         return None;
     }
-    let key = format!("{prefix}/{name}");
-    known::all().find(|entry| key_for_port(entry, port) == key)
+    let own = if prefix == OWN_PREFIX { format!("{prefix}/") } else { String::new() };
+    let (plain, per_port) = (own + name, port.map(|port| name.replacen(&port.to_string(), ANY_PORT, 1)));
+    let per_port = per_port.filter(|_| prefix == UPSTREAM_PREFIX).unwrap_or_default();
+    known::all().find(|entry| entry.name == plain || entry.name == per_port)
 }
 
 /// `None` if the value asks for nothing anyway.
-fn why_ineffective(entry: &Entry, value: &str, port: Option<u32>, ports: &[SpecPort<'_>]) -> Option<String> {
+fn why_ineffective(
+    entry: &Entry,
+    value: &str,
+    port: Option<u32>,
+    ports: &[SpecPort<'_>],
+    intent: &Intent,
+) -> Option<String> {
     let absent =
         |number: &u32| entry.name.contains(ANY_PORT) && ports.iter().all(|p| u32::from(p.port.port) != *number);
     if value.is_empty() || (entry.default == "false" && value.eq_ignore_ascii_case(entry.default)) {
         None
     } else if let Some(number) = port.filter(absent) {
         Some(format!("the Service has no port {number}"))
+    } else if intent.local && entry.name.contains("health-probe") && !entry.name.ends_with("_port") {
+        let own = key_for_port(&known::PORT_PROBE_PORT.entry, port);
+        Some(format!(
+            "with externalTrafficPolicy Local, Azure probes kube-proxy, unless {own} gives a port its own probe"
+        ))
     } else {
         Some(format!("it needs {}", entry.needs))
     }
 }
 
-/// The nearest known key, if this one looks meant for azlb rather than for another controller.
-fn meant_by(prefix: &str, name: &str, port: Option<u32>) -> Option<String> {
-    let own = strsim::osa_distance(prefix, OWN_PREFIX) <= 1;
+/// `Some` if this key looks meant for azlb rather than for another controller, with the nearest known one if found.
+fn meant_by(prefix: &str, name: &str, port: Option<u32>, searches: &mut usize) -> Option<Option<String>> {
+    let own = prefix.len() <= OWN_PREFIX.len() + 1 && strsim::osa_distance(prefix, OWN_PREFIX) <= 1;
     let upstream = prefix.is_empty() || (prefix.starts_with("service") && prefix.contains("kubernetes"));
     let azure = name.starts_with("azure") || name.starts_with("port_");
     // Most keys end here, before any distance is measured.
     if !(own || upstream || azure || name.contains("load-balancer")) {
         return None;
     }
-    let (distance, nearest) = known::all()
+    let is_surely_ours = own || (azure && upstream && !prefix.is_empty());
+    *searches += usize::from(is_surely_ours);
+    let is_thorough = is_surely_ours && *searches <= MOST_SEARCHES;
+    // An edit changes the length by at most one, and brings in at most one letter. A port's number may be longer.
+    let letters = |text: &str| text.bytes().filter(u8::is_ascii_lowercase).fold(0u32, |set, it| set | 1 << (it - b'a'));
+    let its_letters = letters(name);
+    let may_be_slip = |entry: &&Entry| {
+        let known = entry.name.strip_prefix("azlb/").unwrap_or(entry.name);
+        known.len().abs_diff(name.len()) <= 2 * SLIP && (letters(known) & !its_letters).count_ones() as usize <= SLIP
+    };
+    let nearest = (known::all().filter(|entry| is_thorough || may_be_slip(entry)))
         .map(|entry| key_for_port(entry, port))
         .map(|key| (strsim::osa_distance(name, key.rsplit('/').next().unwrap_or_default()), key))
-        .min_by_key(|(distance, _)| *distance)?;
+        .min_by_key(|(distance, _)| *distance);
     // azlb's own names are short and common words, which others use too.
-    let slip = if nearest.starts_with(OWN_PREFIX) { distance == 0 && !prefix.is_empty() } else { distance <= SLIP };
-    (own || slip || (azure && upstream && !prefix.is_empty())).then_some(nearest)
+    let is_slip = nearest.as_ref().is_some_and(|(distance, key)| {
+        if key.starts_with(OWN_PREFIX) { *distance == 0 && !prefix.is_empty() } else { *distance <= SLIP }
+    });
+    (is_surely_ours || is_slip).then(|| nearest.filter(|_| is_thorough || is_slip).map(|(_, key)| key))
 }
 
 /// The key that an unknown one nearly is, if ignoring it would leave the Service more open than its author wanted.
-fn lost_restriction(name: &str, nearest: &str, value: &str, intent: &Intent) -> Option<String> {
+fn lost_restriction(name: &str, nearest: Option<&str>, value: &str, intent: &Intent) -> Option<String> {
     let access = intent.access.as_ref();
     let is_open = access.is_some_and(|access| !access.is_restricted());
     let lacks_ranges = access.is_some_and(|access| access.ranges.is_empty() && !access.deny_others);
@@ -107,8 +132,9 @@ fn lost_restriction(name: &str, nearest: &str, value: &str, intent: &Intent) -> 
         (known::SOURCE_RANGES.entry, name.contains("source-range"), lacks_ranges),
         (known::ALLOWED_RANGES.entry, name.contains("allow") || name.contains("whitelist"), lacks_ranges),
     ];
-    let is_near =
-        |entry: &Entry| entry.key() == nearest && strsim::osa_distance(name, entry.name) <= entry.name.len() / 4;
+    let is_near = |entry: &Entry| {
+        nearest.is_some_and(|it| entry.key() == it) && strsim::osa_distance(name, entry.name) <= entry.name.len() / 4
+    };
     let (entry, _, matters) =
         restrictions.into_iter().find(|(entry, has_its_word, _)| *has_its_word || is_near(entry))?;
     matters.then(|| entry.key())

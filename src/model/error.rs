@@ -82,6 +82,8 @@ const TRANSIENTS: [&str; 10] = [
 ];
 
 impl ArmError {
+    pub(crate) const NO_SIGN_IN: &str = "cannot sign in to Azure";
+
     fn with(outcome: Outcome, code: &str, message: &str) -> Self {
         Self { outcome, codes: vec![tidy(code)], message: tidy(message), retry_after: None, request_id: None }
     }
@@ -158,6 +160,11 @@ impl ArmError {
 
     pub(crate) fn request_id(&self) -> Option<&str> {
         self.request_id.as_deref()
+    }
+
+    /// Whether there was no token, so that ARM was never asked.
+    pub(crate) fn is_sign_in(&self) -> bool {
+        self.message.starts_with(Self::NO_SIGN_IN)
     }
 
     pub(crate) fn has_code(&self, codes: &[&str]) -> bool {

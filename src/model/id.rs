@@ -318,6 +318,10 @@ impl ResourceGroup {
         Self(Path::new(&format!("/subscriptions/{subscription}/resourceGroups/{name}")))
     }
 
+    pub fn as_str(&self) -> &str {
+        self.0.spelled()
+    }
+
     pub fn subscription(&self) -> &str {
         self.0.segment(2)
     }

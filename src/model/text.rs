@@ -15,13 +15,14 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
-/// Whether a load balancer class is a slip of the finger away from another. Numbered classes are siblings.
-pub fn is_misspelt_class(class: &str, meant: &str) -> bool {
+/// What to say of a class that is a slip of the finger away from a served one. Numbered classes are siblings.
+pub fn misspelt_class(class: &str, meant: &str) -> Option<String> {
     let letters = |text: &str| text.replace(|c: char| c.is_ascii_digit(), "");
     let most_edits = if meant.len() > 12 { 2 } else { 1 };
-    class.len().abs_diff(meant.len()) <= most_edits
+    let is_near = class.len().abs_diff(meant.len()) <= most_edits
         && letters(class) != letters(meant)
-        && strsim::osa_distance(&class.to_lowercase(), &meant.to_lowercase()) <= most_edits
+        && strsim::osa_distance(&class.to_lowercase(), &meant.to_lowercase()) <= most_edits;
+    is_near.then(|| format!("\"{class}\" looks like a misspelling of {meant}, and no controller serves it"))
 }
 
 #[test]

@@ -151,7 +151,7 @@ fn routes(telemetry: Telemetry, authorizer: Arc<dyn Authorizer>) -> Router {
             if !telemetry.is_healthy() {
                 (StatusCode::INTERNAL_SERVER_ERROR, "the control loop is stuck")
             } else if needs_lists && !telemetry.is_ready() {
-                (StatusCode::SERVICE_UNAVAILABLE, "the cluster has not been read yet")
+                (StatusCode::SERVICE_UNAVAILABLE, "it has yet to sign in to Azure, or to read the cluster")
             } else {
                 (StatusCode::OK, "ok")
             }

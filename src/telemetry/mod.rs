@@ -12,13 +12,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use http::Method;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
 pub use self::certificate::CertificateFiles;
 pub use self::https::{Access, Authorizer, HttpsPort};
 pub use self::logs::{LogStyle, init_logs, wants_colour};
 use self::metrics::{Metrics, OperationLabels};
-use crate::model::{Kind, ServiceKey};
+use crate::model::{ArmError, Kind, ServiceKey, SignIn, Usage};
 
 /// A control loop that has been silent for this long is stuck.
 const LONGEST_SILENCE: Duration = Duration::from_secs(60);
@@ -36,6 +38,7 @@ struct State {
     subscription: String,
     heartbeat: Option<Instant>,
     is_ready: bool,
+    sign_in: SignIn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -133,6 +136,34 @@ impl Telemetry {
         self.metrics.objections.get()
     }
 
+    pub fn blocked(&self, count: usize) {
+        self.metrics.blocked.set(count as i64);
+    }
+
+    pub fn usage(&self, Usage { limit, used, most }: Usage) {
+        self.metrics.limit_used.get_or_create(&[("limit", limit.name())]).set(used as i64);
+        self.metrics.limit_most.get_or_create(&[("limit", limit.name())]).set(most as i64);
+    }
+
+    pub fn signed_in(&self, principal: Option<String>) {
+        self.metrics.signed_in.set(1);
+        self.state().sign_in = SignIn { at: Some(Time(Timestamp::now())), principal, error: None };
+    }
+
+    pub fn sign_in_failed(&self, error: &ArmError) {
+        self.metrics.signed_in.set(0);
+        self.metrics.sign_in_failures.inc();
+        self.state().sign_in.error = Some(error.message().to_owned());
+    }
+
+    pub fn sign_in(&self) -> SignIn {
+        self.state().sign_in.clone()
+    }
+
+    pub fn has_ever_signed_in(&self) -> bool {
+        self.state().sign_in.at.is_some()
+    }
+
     /// The planner ran once.
     pub fn planned(&self, took: Duration) {
         self.metrics.plan_duration.observe(took.as_secs_f64());
@@ -162,7 +193,9 @@ impl Telemetry {
         // A sum over replicas would otherwise count what a former leader last saw.
         self.metrics.services.clear();
         self.metrics.arm_quota.clear();
+        self.metrics.limit_used.clear();
         self.orphans(0);
+        self.blocked(0);
     }
 
     /// All metrics in Prometheus's text format.

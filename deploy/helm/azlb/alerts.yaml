@@ -10,6 +10,38 @@ groups:
         annotations:
           summary: No replica of azlb leads, or none can be scraped.
           description: Traffic still flows, but Services and nodes are not followed. Read the pods' logs.
+      - alert: AzlbSignInFailing
+        expr: azlb_signed_in{job="azlb"} == 0 and azlb_sign_in_failures_total{job="azlb"} > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "{{ $labels.pod }} cannot sign in to Azure."
+          description: Its log has the login service's reason. Renew or correct the credential.
+      - alert: AzlbTrafficBlocked
+        expr: max by (namespace, job) (azlb_services_blocked{job="azlb"}) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: "Traffic cannot reach {{ $value }} Services."
+          description: cloud-controller-manager status names each, with the security rule that is in its way.
+      - alert: AzlbLimitNear
+        expr: max by (namespace, job, limit) (azlb_limit_used{job="azlb"} / azlb_limit_maximum{job="azlb"}) >= 0.8
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of Azure's limit {{ $labels.limit }} is used."
+          description: At the limit, new Services or ports are refused.
+      - alert: AzlbPaused
+        expr: max by (namespace, job) (azlb_services{job="azlb", state="paused"}) > 0
+        for: 4h
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value }} Services have been paused for 4 hours."
+          description: Their edits and deletions wait. Remove azlb/paused from them, or from the Lease.
       - alert: AzlbServicesFailing
         expr: max by (namespace, job) (azlb_services{job="azlb", state="failed"}) > 0
         for: 15m

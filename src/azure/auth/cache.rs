@@ -3,12 +3,17 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use serde_json::Value;
 use tokio::time::{Instant, timeout};
+use uuid::Uuid;
 
 use super::{Grant, TokenSource};
 use crate::azure::lock;
 use crate::config::Secret;
 use crate::model::ArmError;
+use crate::telemetry::Telemetry;
 
 const RENEW_AHEAD: Duration = Duration::from_secs(300);
 /// Allows for the time that a request takes to arrive.
@@ -45,10 +50,17 @@ impl Token {
     pub fn reveal(&self) -> &str {
         self.secret.reveal()
     }
+
+    /// The object ID of the identity, where the token shows it.
+    pub fn principal(&self) -> Option<Uuid> {
+        let claims = BASE64_URL_SAFE_NO_PAD.decode(self.reveal().split('.').nth(1)?).ok()?;
+        serde_json::from_slice::<Value>(&claims).ok()?["oid"].as_str()?.parse().ok()
+    }
 }
 
 pub struct TokenCache {
     source: Box<dyn TokenSource>,
+    pub telemetry: Telemetry,
     state: Mutex<State>,
     /// Held during a renewal.
     last_failure: tokio::sync::Mutex<Option<Failure>>,
@@ -68,7 +80,8 @@ struct Failure {
 
 impl TokenCache {
     pub fn new(source: impl TokenSource + 'static) -> Self {
-        Self { source: Box::new(source), state: Mutex::default(), last_failure: tokio::sync::Mutex::default() }
+        let (source, telemetry) = (Box::new(source), Telemetry::default());
+        Self { source, telemetry, state: Mutex::default(), last_failure: tokio::sync::Mutex::default() }
     }
 
     pub async fn token(&self) -> Result<Token, ArmError> {
@@ -112,15 +125,17 @@ impl TokenCache {
             return Err(failure.error.clone());
         }
         let timed_out =
-            || ArmError::no_reply(&format!("cannot sign in to Azure: no token after {} s", limit.as_secs()));
+            || ArmError::no_reply(&format!("{}: no token after {} s", ArmError::NO_SIGN_IN, limit.as_secs()));
         match timeout(limit, self.source.fetch()).await.unwrap_or_else(|_| Err(timed_out())) {
             Ok(grant) => {
                 let token = Token::new(grant, Instant::now());
                 lock(&self.state).token = Some(token.clone());
+                self.telemetry.signed_in(token.principal().map(|id| id.to_string()));
                 *last_failure = None;
                 Ok(token)
             }
             Err(error) => {
+                self.telemetry.sign_in_failed(&error);
                 if self.valid().is_some() {
                     tracing::warn!(%error, "the Azure token could not be renewed; the current one is still valid");
                 }

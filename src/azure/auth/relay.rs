@@ -65,11 +65,11 @@ impl Relay {
 pub const NO_TOKEN: &str = "the reply holds no usable token";
 
 pub fn unreachable(why: &str) -> ArmError {
-    ArmError::no_reply(&format!("cannot sign in to Azure: {why}"))
+    ArmError::no_reply(&format!("{}: {why}", ArmError::NO_SIGN_IN))
 }
 
 pub fn denied(code: &str, why: &str) -> ArmError {
-    ArmError::new(401, code, &format!("cannot sign in to Azure: {why}"))
+    ArmError::new(401, code, &format!("{}: {why}", ArmError::NO_SIGN_IN))
 }
 
 /// The login service's status must not pass for ARM's: its 404 says nothing about any resource.

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
-use k8s_openapi::jiff::Timestamp;
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use tokio::time::{Instant, timeout};
 
-use super::Pause;
 use super::leases::{LeaseError, LeaseName, Leases};
+use super::pause::Pause;
+use crate::cluster::notice::Notice;
 
 /// Upstream flushes its caches on finding any name here but its own.
 pub(super) const PREVIOUS_HOLDER: &str = "aks-managed-resource-locker-previous-holder";
@@ -45,6 +46,11 @@ pub(super) struct Lock {
     pub name: LeaseName,
     /// Whose expired hold we last took over.
     pub predecessor: Option<String>,
+    /// What each write publishes.
+    pub notice: Option<Box<dyn Fn() -> Notice + Send + Sync>>,
+    pub obstacle: Option<String>,
+    /// When another's hold ends, as it was last written.
+    pub held_until: Option<Timestamp>,
     leases: Arc<dyn Leases>,
     role: Role,
     identity: String,
@@ -65,7 +71,20 @@ impl Lock {
         patience: Duration,
     ) -> Self {
         let identity = identity.to_owned();
-        Self { name, predecessor: None, leases, role, identity, duration, patience, seen: None, maybe_ours: false }
+        Self {
+            name,
+            predecessor: None,
+            notice: None,
+            obstacle: None,
+            held_until: None,
+            leases,
+            role,
+            identity,
+            duration,
+            patience,
+            seen: None,
+            maybe_ours: false,
+        }
     }
 
     /// Takes the Lease if it is free or expired, or if `stopped` holds it.
@@ -113,7 +132,10 @@ impl Lock {
                 self.predecessor = Some(holder).filter(|holder| !holder.is_empty());
                 self.occupy(&mut lease);
             }
-            _ => return Ok(Standing::NotOurs(holder)),
+            _ => {
+                self.held_until = lease.spec.as_ref().and_then(end_of_hold);
+                return Ok(Standing::NotOurs(holder));
+            }
         }
         self.maybe_ours = true;
         self.leases.put(&self.name, &lease).await?;
@@ -152,6 +174,9 @@ impl Lock {
             // Written now rather than on release, so that it is there after a crash too.
             lease.annotations_mut().insert(PREVIOUS_HOLDER.to_owned(), "azlb".to_owned());
         }
+        if let Some(notice) = &self.notice {
+            Notice { obstacle: self.obstacle.clone(), ..notice() }.post(lease);
+        }
         let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
         if holder_of(Some(spec)) != self.identity {
             spec.holder_identity = Some(self.identity.clone());
@@ -169,6 +194,10 @@ impl Lock {
             spec.lease_duration_seconds = Some(UPSTREAM_SECONDS);
         }
     }
+}
+
+fn end_of_hold(spec: &LeaseSpec) -> Option<Timestamp> {
+    spec.renew_time.as_ref()?.0.checked_add(SignedDuration::from_secs(spec.lease_duration_seconds?.into())).ok()
 }
 
 fn holder_of(spec: Option<&LeaseSpec>) -> &str {

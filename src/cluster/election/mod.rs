@@ -20,6 +20,7 @@ pub use self::leases::LeaseName;
 pub(super) use self::leases::Leases;
 use self::lock::{Lock, Role, Standing};
 pub use self::pause::Pause;
+use super::notice::Notice;
 use crate::model::printable;
 
 const FENCE_NAMESPACE: &str = "kube-system";
@@ -46,6 +47,8 @@ pub struct Election {
 enum Setback {
     #[error("the Lease {0} is held by {1}")]
     Held(LeaseName, String),
+    #[error("{0}")]
+    Fenced(String),
     #[error("cannot update the Lease {0}: {1}")]
     Failed(LeaseName, LeaseError),
 }
@@ -71,6 +74,12 @@ impl Election {
     /// Calls `tell` whenever another turns out to hold a Lease.
     pub fn on_standby(self, tell: impl Fn() + Send + Sync + 'static) -> Self {
         Self { standing_by: Box::new(tell), ..self }
+    }
+
+    /// Puts this on the leader's Lease with every write.
+    pub fn publishing(mut self, notice: impl Fn() -> Notice + Send + Sync + 'static) -> Self {
+        self.leader.notice = Some(Box::new(notice));
+        self
     }
 
     /// Waits for the Leases and runs `work` while they are held. `None` means that one was lost, and `work` dropped.
@@ -109,6 +118,10 @@ impl Election {
                     (self.standing_by)();
                     info!("standing by: {setback}");
                 }
+                Setback::Fenced(_) => {
+                    (self.standing_by)();
+                    warn!("standing by: {setback}");
+                }
                 Setback::Failed(..) => warn!("standing by: {setback}"),
             }
             reported = Some(setback);
@@ -127,7 +140,15 @@ impl Election {
         leading?;
         // The leader whose Lease ran out has stopped, so its hold on the fence guards nothing.
         let standing = fence.take(self.leader.predecessor.as_deref()).await;
-        judge(&fence.name, standing)
+        let outcome = judge(&fence.name, standing).map_err(|setback| match (&setback, fence.held_until) {
+            (Setback::Held(..), Some(end)) => Setback::Fenced(format!(
+                "{setback} until {end:.0}, and azlb changes nothing meanwhile. If cloud-provider-azure's service \
+                 controller has stopped, run: kubectl -n {FENCE_NAMESPACE} delete lease {FENCE_NAME}"
+            )),
+            _ => setback,
+        });
+        self.leader.obstacle = outcome.as_ref().err().map(ToString::to_string);
+        outcome
     }
 
     /// Renews until that fails for good, and says why.

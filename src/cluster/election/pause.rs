@@ -3,14 +3,13 @@
 use std::time::Duration;
 
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::ResourceExt;
 use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tracing::{info, warn};
 
 use super::leases::{LeaseError, LeaseName, Leases};
+use crate::cluster::notice::{PAUSED, is_paused};
 
-const ANNOTATION: &str = "azlb/paused";
 const POLL_PERIOD: Duration = Duration::from_secs(2);
 const READ_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -50,17 +49,15 @@ impl Pause {
         match &read {
             Ok(lease) => self.observe(lease.as_ref()),
             Err(error) if failure.as_ref() == Some(error) => {}
-            Err(error) => warn!(lease = %name, %error, "cannot read the Lease that may bear {ANNOTATION}"),
+            Err(error) => warn!(lease = %name, %error, "cannot read the Lease that may bear {PAUSED}"),
         }
         *failure = read.err();
     }
 
     pub(super) fn observe(&self, lease: Option<&Lease>) {
-        // Whoever wrote a value that is not plainly `false` meant to stop something.
-        let value = lease.and_then(|lease| lease.annotations().get(ANNOTATION));
-        let paused = value.is_some_and(|value| !value.trim().eq_ignore_ascii_case("false"));
+        let paused = lease.is_some_and(is_paused);
         if self.0.send_if_modified(|current| std::mem::replace(current, paused) != paused) {
-            info!(paused, "{ANNOTATION} changed on the Lease");
+            info!(paused, "{PAUSED} changed on the Lease");
         }
     }
 }

@@ -284,3 +284,24 @@ async fn only_a_refusal_lets_the_work_start_with_the_pause_unknown() {
         assert_eq!(timeout(Duration::from_secs(60), pause.follow(&*link, &name, async {})).await.is_ok(), starts);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn the_lease_tells_of_its_leader_and_of_a_fence_that_upstream_left() {
+    let world = World::default();
+    world.give(FENCE_NAME, "cloud-controller-manager", UPSTREAM_SECONDS, 0);
+    let cloud_config = Some("x".repeat(300_000).into());
+    let notice = Notice { flags: vec!["--cluster-name=prod".to_owned()], cloud_config, ..Notice::default() };
+    let mut election = world.election(true, Pause::default()).publishing(move || notice.clone());
+    tokio::spawn(async move { election.lead(pending::<()>()).await });
+    let published = || crate::cluster::Published::of(&world.lease(LEADER).unwrap()).unwrap();
+    wait(5).await;
+    let Notice { flags, cloud_config, obstacle, .. } = published().notice;
+    assert_eq!((flags.len(), cloud_config, published().leader.is_some()), (1, None, true));
+    assert!(obstacle.is_some_and(|text| text.contains(" until 2") && text.contains("kubectl -n kube-system")));
+
+    world.leases.lock().unwrap().remove(FENCE_NAME);
+    wait(5).await;
+    assert_eq!(published().notice.obstacle, None);
+    world.give(LEADER, "crashed", 15, 60);
+    assert_eq!(published().leader, None);
+}

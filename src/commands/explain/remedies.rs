@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::{Explanation, takes_connections};
+use super::explanation::{Explanation, takes_connections};
 use crate::commands::page::shortened;
 use crate::plan::Progress;
-use crate::plan::explain::{Passage, Seating};
+use crate::plan::explain::{Gate, Seating};
 
 const RUN_PLAN: &str = "If this lasts, check that the controller runs; the command plan shows what it has to do.";
 
@@ -17,27 +17,33 @@ pub struct Remedy {
 
 impl From<String> for Remedy {
     fn from(text: String) -> Self {
-        Self { text, command: None }
+        match text.split_once("run: ") {
+            Some((words, command)) => Self { text: format!("{words}run:"), command: Some(command.to_owned()) },
+            None => Self { text, command: None },
+        }
     }
 }
 
 pub fn all(explanation: &Explanation) -> Vec<Remedy> {
     let Explanation { verdict, entrances, advice, .. } = explanation;
     let (namespace, name) = (verdict.key.namespace(), verdict.key.name());
-    let mut remedies: Vec<String> = progress(&verdict.progress).into_iter().collect();
-    remedies.extend(explanation.passages().filter_map(|passage| security(explanation, passage)));
-    for backend in entrances.iter().flat_map(|entrance| &entrance.backends) {
+    let mut remedies = explanation.troubles.clone();
+    remedies.extend(explanation.refusal().map(|condition| condition.message.clone()));
+    remedies.extend(progress(explanation));
+    remedies.extend(explanation.gates().filter_map(Gate::remedy));
+    for backend in explanation.backends() {
         let pool = shortened(&backend.name);
-        if backend.seats.iter().any(|seat| seat.seating == Seating::Joining) && verdict.progress != Progress::Paused {
+        if backend.seats.iter().any(|seat| seat.seating == Seating::Joining) && explanation.waiting_helps() {
             remedies.push(format!("Wait for the eligible nodes to join pool {pool}. {RUN_PLAN}"));
         } else if !backend.seats.iter().any(takes_connections) {
             remedies
                 .push(format!("No node in pool {pool} takes connections. Make one eligible; the reasons are above."));
-        } else if explanation.ready_endpoints > 0
-            && backend.seats.iter().all(|seat| !takes_connections(seat) || explanation.unfit.contains_key(&seat.node))
-        {
+        } else if explanation.ready_endpoints > 0 && !explanation.can_answer(backend) {
             remedies.push(format!("No node in pool {pool} can pass the probe. Run a pod on one that is Ready."));
         }
+    }
+    for probe in explanation.routes().filter(|route| explanation.is_down(route)).filter_map(|it| it.probe.as_ref()) {
+        remedies.push(format!("Azure finds every node down. See that something answers its probe, {probe}."));
     }
     let mut remedies: Vec<Remedy> = remedies.into_iter().map(Remedy::from).collect();
     if explanation.ready_endpoints == 0 && verdict.progress != Progress::Released {
@@ -57,31 +63,17 @@ pub fn all(explanation: &Explanation) -> Vec<Remedy> {
     remedies
 }
 
-fn progress(progress: &Progress) -> Option<String> {
-    Some(match progress {
+fn progress(explanation: &Explanation) -> Option<String> {
+    Some(match &explanation.verdict.progress {
         Progress::Ready => return None,
         Progress::Failed(problem) => problem.message.clone(),
-        Progress::Paused => "Remove the annotation azlb/paused to let azlb change it again.".to_owned(),
+        Progress::Paused if explanation.refusal().is_none() => {
+            "Remove the annotation azlb/paused to let azlb change it again.".to_owned()
+        }
+        _ if !explanation.waiting_helps() => return None,
+        Progress::Paused => return None,
         Progress::Pending(what) => format!("Wait for {what}. {RUN_PLAN}"),
         Progress::Unknown => format!("Wait for the write that is under way in Azure. {RUN_PLAN}"),
         Progress::Released => format!("Wait for its finalizer to go. {RUN_PLAN}"),
     })
-}
-
-fn security(explanation: &Explanation, passage: &Passage) -> Option<String> {
-    let group = explanation.security_group.label();
-    match passage {
-        Passage::Denied { rule, is_foreign: true, shadows: Some(_) } => Some(format!(
-            "Rule {rule} in {group} is not azlb's, and comes before azlb's rule. Narrow it, or give it a higher \
-             priority number."
-        )),
-        Passage::Widened(rule) => Some(format!(
-            "Rule {rule} in {group} is not azlb's, and admits sources that the Service does not list. Narrow it."
-        )),
-        // Otherwise azlb has yet to write its own rule.
-        Passage::Denied { .. } | Passage::DeniedByDefault if explanation.verdict.progress == Progress::Ready => {
-            Some(format!("Allow the traffic in {group}, with a rule that comes before any that denies it."))
-        }
-        _ => None,
-    }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use clap::builder::styling::Style;
 
-use super::{Explanation, remedies};
+use super::explanation::Explanation;
+use super::remedies;
 use crate::commands::page::{ALARM, GOOD, NOTICE, PLAIN, Page, STRONG, counted, sample, shortened};
 use crate::plan::Progress;
 use crate::plan::explain::{Backend, Entrance, Gate, Passage, Route, Seat, Seating};
@@ -35,11 +36,18 @@ impl Branch {
 }
 
 pub fn draw(page: &mut Page, explanation: &Explanation) {
+    let (style, word) = match &explanation.condition {
+        Some(condition) if condition.ready => (GOOD, condition.reason.clone()),
+        Some(it) => (explanation.refusal().map_or(NOTICE, |_| ALARM), format!("{}: {}", it.reason, it.message)),
+        None => (NOTICE, "nothing yet".to_owned()),
+    };
+    page.wrapped("The controller says: ", "  ", style, word);
     let (style, state) = match &explanation.verdict.progress {
         Progress::Ready => (GOOD, "Azure matches it"),
         Progress::Paused => (NOTICE, "paused"),
         Progress::Released => (NOTICE, "cleaned up"),
         Progress::Failed(_) => (ALARM, "azlb cannot serve it"),
+        _ if !explanation.waiting_helps() => (ALARM, "Azure does not match it"),
         Progress::Pending(_) | Progress::Unknown => (NOTICE, "Azure does not match it yet"),
     };
     let policy = if explanation.local { ", externalTrafficPolicy Local" } else { "" };
@@ -49,6 +57,7 @@ pub fn draw(page: &mut Page, explanation: &Explanation) {
         page.line(NOTICE, "It has no frontend in Azure.");
     }
     explanation.entrances.iter().for_each(|it| entrance(explanation, it).draw(page, "", ""));
+    explanation.unchecked.iter().for_each(|what| page.wrapped("Not checked: ", "  ", NOTICE, what));
     let remedies = remedies::all(explanation);
     if remedies.is_empty() {
         return page
@@ -78,11 +87,19 @@ fn entrance(explanation: &Explanation, entrance: &Entrance) -> Branch {
 fn route(explanation: &Explanation, route: &Route) -> Branch {
     let target = route.node_port.map_or("with floating IP".to_owned(), |port| format!("to node port {port}"));
     let probe = route.probe.as_ref().map_or("no probe".to_owned(), |probe| format!("probe {probe}"));
-    let children = route.gates.iter().map(|it| gate(explanation, it)).collect();
+    let mut children: Vec<Branch> = route.gates.iter().map(gate).collect();
+    let mut verdicts = BTreeMap::<_, Vec<String>>::new();
+    for member in explanation.health.get(&route.id).into_iter().flatten() {
+        verdicts.entry((member.is_up, &member.reason)).or_default().push(explanation.name_of(member));
+    }
+    children.extend(verdicts.into_iter().map(|((is_up, reason), nodes)| {
+        let (style, state) = if is_up { (GOOD, "up") } else { (ALARM, "DOWN") };
+        Branch::leaf(style, format!("Azure finds {} {state}: {reason}", sample(&nodes)))
+    }));
     Branch { style: PLAIN, text: format!("rule {} {target}, {probe}", route.port), children }
 }
 
-fn gate(explanation: &Explanation, Gate { sources, passage }: &Gate) -> Branch {
+fn gate(Gate { group, sources, passage, .. }: &Gate) -> Branch {
     let sources = sample(sources);
     let (style, text) = match passage {
         Passage::Allowed(rule) => (PLAIN, format!("allows {sources} by {rule}")),
@@ -93,9 +110,10 @@ fn gate(explanation: &Explanation, Gate { sources, passage }: &Gate) -> Branch {
         }
         Passage::DeniedByDefault => (ALARM, format!("DENIES {sources}, as no rule allows it")),
         Passage::Narrowed(rule) => (NOTICE, format!("denies a part of {sources} by {rule}")),
+        Passage::Partial(rule) => (NOTICE, format!("allows only a part of {sources} by {rule}")),
         Passage::Widened(rule) => (ALARM, format!("ALLOWS all of {sources} by {rule}")),
     };
-    Branch::leaf(style, format!("{} {}", explanation.security_group.label(), shortened(&text)))
+    Branch::leaf(style, format!("{} {}", group.label(), shortened(&text)))
 }
 
 fn backend(explanation: &Explanation, backend: &Backend) -> Branch {

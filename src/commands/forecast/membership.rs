@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use serde_json::{Value, json};
 
-use super::projection::{parts, reference};
+use super::parts::{parts, reference};
 use crate::azure::ArmClient;
 use crate::model::resource::Resource;
 use crate::model::{ArmError, Document, Family, Kind, Node, ResourceId};

@@ -1,6 +1,7 @@
 //! The whole way that the controller would go, found by running the planner against a copy of Azure.
 
 mod membership;
+mod parts;
 mod projection;
 mod unknowns;
 

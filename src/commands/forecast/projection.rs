@@ -7,8 +7,9 @@ use async_trait::async_trait;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Unknowns;
 use super::membership::{self, POOLS};
+use super::parts::{overlay, part, parts, reference};
+use super::unknowns::Unknowns;
 use crate::azure::ArmClient;
 use crate::model::resource::{Resource, State};
 use crate::model::{ArmError, Collection, Document, Family, Kind, Node, Precondition, ResourceId};
@@ -184,30 +185,4 @@ fn is_changing(document: &Document) -> bool {
         let meta = resource.meta();
         matches!(meta.state, State::Updating | State::Deleting) && !meta.id.kind().is_compute()
     })
-}
-
-fn overlay(target: &mut Value, patch: Value) {
-    match (target.as_object_mut(), patch) {
-        (Some(fields), Value::Object(changes)) => {
-            changes.into_iter().for_each(|(name, change)| overlay(fields.entry(name).or_insert(Value::Null), change));
-        }
-        (_, patch) => *target = patch,
-    }
-}
-
-/// A list among a document's properties, which is made if it is missing.
-pub fn parts<'v>(document: &'v mut Value, collection: &str) -> &'v mut Vec<Value> {
-    if !document["properties"][collection].is_array() {
-        overlay(document, json!({"properties": {collection: []}}));
-    }
-    document["properties"][collection].as_array_mut().expect("it was just made a list")
-}
-
-fn part<'v>(document: &'v mut Value, collection: &str, name: &str) -> Option<&'v mut Value> {
-    let is_named = |part: &&mut Value| part["name"].as_str().is_some_and(|its| its.eq_ignore_ascii_case(name));
-    parts(document, collection).iter_mut().find(is_named)
-}
-
-pub fn reference(link: &Value) -> Option<ResourceId> {
-    link["id"].as_str()?.parse().ok()
 }

@@ -3,24 +3,27 @@
 mod diff;
 mod overlay;
 mod report;
+mod skipped;
 
 use std::path::PathBuf;
 
-use clap::{Args, ValueEnum};
+use clap::Args;
 use k8s_openapi::api::core::v1::Service;
 
 pub use self::diff::{draw, draw_outline, draw_steps};
 pub use self::report::Report;
+pub use self::skipped::Classes;
+use super::directory::{Directory, SessionFlags};
 use super::driver::DriveError;
 use super::forecast::Forecast;
-use super::manifests;
 use super::outcome::{Failure, Outcome};
-use super::output;
-use super::page::Page;
+use super::output::{self, Format};
 use super::session::Session;
 use super::snapshot::Snapshot;
+use super::{class, manifests};
 use crate::azure::ArmClient;
-use crate::config::{CommandFlags, Settings};
+use crate::cluster::Published;
+use crate::config::Settings;
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -28,10 +31,10 @@ Examples:
     cloud-controller-manager plan --cloud-config=azure.json --cluster-name=prod
 
   What would applying this manifest change?
-    cloud-controller-manager plan --cloud-config=azure.json --cluster-name=prod -f service.yaml -n shop
+    cloud-controller-manager plan -f service.yaml -n shop
 
   Stop a pipeline before it releases an address:
-    cloud-controller-manager plan --cloud-config=azure.json -f deploy/ -o json | jq -e '.summary.releases == 0'
+    cloud-controller-manager plan -f deploy/ -o json | jq -e '.summary.releases == 0'
 
 The exit status is 0 if Azure matches the Services, 1 if it does not, and 2 after an error.";
 
@@ -47,13 +50,7 @@ pub struct PlanArgs {
     #[arg(short, long, value_name = "FORMAT", default_value = "text")]
     output: Format,
     #[command(flatten)]
-    flags: CommandFlags,
-}
-
-#[derive(Clone, Copy, Debug, ValueEnum)]
-enum Format {
-    Text,
-    Json,
+    flags: SessionFlags,
 }
 
 pub async fn run(args: &PlanArgs) -> Result<Outcome, Failure> {
@@ -61,17 +58,22 @@ pub async fn run(args: &PlanArgs) -> Result<Outcome, Failure> {
     if manifests.is_empty() && !args.files.is_empty() {
         output::note("warning: the manifests hold no Service");
     }
-    let session = Session::open(&args.flags).await?;
-    let unapplied = manifests::services(manifests, &session.namespace(args.namespace.as_deref()).await?)?;
-    let report = make(&session.settings, &session.arm, session.snapshot().await?, unapplied).await?;
-    match args.output {
-        Format::Json => output::print(format_args!("{}\n", serde_json::to_string_pretty(&report)?))?,
-        Format::Text => {
-            let mut page = Page::new(output::colour());
-            draw(&mut page, &report);
-            output::print(page)?;
-        }
-    }
+    let directory = Directory::read(&args.flags).await?;
+    let namespace = args.namespace.as_deref().unwrap_or(directory.client.default_namespace());
+    let unapplied = manifests::services(manifests, namespace)?;
+    let named = unapplied.iter().find_map(class::of);
+    let session = Session::open(&directory, directory.pick(|class| class == named)?).await?;
+    let snapshot = session.snapshot().await?;
+    let classes = Classes {
+        planned: session.settings.owner.class(),
+        is_certain: session.controller.is_some() || args.flags.names_class(),
+        served: directory.controllers.iter().map(Published::class).collect(),
+    };
+    // An error, so that no JSON is printed for a pipeline to pass.
+    let notes = [classes.judge_manifests(&unapplied)?, classes.judge_cluster(&snapshot.services)?];
+    notes.iter().flatten().for_each(output::note);
+    let report = make(&session.settings, &session.arm, snapshot, unapplied).await?;
+    output::present(args.output, &report, draw)?;
     Ok(Outcome::of(report.has_findings()))
 }
 

@@ -16,7 +16,7 @@ use self::reload::Wiring;
 use super::outcome::Failure;
 use super::process::block_on;
 use super::setup::{Setup, log_level};
-use crate::cluster::{Election, KubeCluster, LeaseName, Pause, Rate, Timing};
+use crate::cluster::{Election, KubeCluster, LeaseName, Notice, Pause, Rate, Timing};
 use crate::config::{ElectionFlags, Flags, LogFormat, Login, Source};
 use crate::controller::Controller;
 use crate::telemetry::{LogStyle, Telemetry, init_logs};
@@ -24,13 +24,14 @@ use crate::telemetry::{LogStyle, Telemetry, init_logs};
 /// Upstream's default for `--kube-api-burst`.
 const DEFAULT_BURST: u32 = 30;
 
-pub fn run(flags: &Flags) -> ExitCode {
+/// `published` are the flags that the leader puts on its Lease.
+pub fn run(flags: &Flags, published: Vec<String>) -> ExitCode {
     let style = match flags.log_format {
         LogFormat::Text => LogStyle::Text,
         LogFormat::Json => LogStyle::Json,
     };
     init_logs(log_level(&flags.common), style);
-    match block_on(serve_until_signal(flags)) {
+    match block_on(serve_until_signal(flags, published)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(failure) => {
             error!("{failure}");
@@ -39,7 +40,7 @@ pub fn run(flags: &Flags) -> ExitCode {
     }
 }
 
-async fn serve_until_signal(flags: &Flags) -> Result<(), Failure> {
+async fn serve_until_signal(flags: &Flags, published: Vec<String>) -> Result<(), Failure> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // It outlives `serve`, so that the Leases are released only after the control loop is gone.
     let mut election = None;
@@ -47,7 +48,7 @@ async fn serve_until_signal(flags: &Flags) -> Result<(), Failure> {
         biased;
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
-        Err(failure) = serve(flags, &mut election) => Err(failure),
+        Err(failure) = serve(flags, published, &mut election) => Err(failure),
     };
     if let Some(election) = &mut election {
         election.release().await;
@@ -55,7 +56,7 @@ async fn serve_until_signal(flags: &Flags) -> Result<(), Failure> {
     outcome.inspect(|()| info!("stopped on a signal"))
 }
 
-async fn serve(flags: &Flags, election: &mut Option<Election>) -> Result<Infallible, Failure> {
+async fn serve(flags: &Flags, published: Vec<String>, election: &mut Option<Election>) -> Result<Infallible, Failure> {
     for warning in flags.validate()? {
         warn!("{warning}");
     }
@@ -78,12 +79,14 @@ async fn serve(flags: &Flags, election: &mut Option<Election>) -> Result<Infalli
 
     let process = Process {
         flags,
+        published,
         client: setup.cluster().await?,
         telemetry,
         wiring: watch::Sender::new(wiring),
         pause: Pause::default(),
     };
-    let reloads = reload::follow(async || Ok(setup.load_config().await?), &process.wiring, &process.telemetry);
+    let load = async || Ok(setup.load_config().await?);
+    let reloads = reload::follow(load, reload::try_credential, &process.wiring, &process.telemetry);
     tokio::select! {
         biased;
         failure = process.take_turns(election) => Err(failure),
@@ -93,6 +96,7 @@ async fn serve(flags: &Flags, election: &mut Option<Election>) -> Result<Infalli
 
 struct Process<'a> {
     flags: &'a Flags,
+    published: Vec<String>,
     client: Client,
     telemetry: Telemetry,
     wiring: watch::Sender<Wiring>,
@@ -111,12 +115,16 @@ impl Process<'_> {
         if !enabled || self.flags.dry_run {
             return self.pause.follow(&self.client, &lease, self.work()).await;
         }
+        // A replica with a wrong credential must neither lead nor count as a standby.
+        reload::first_sign_in(&self.wiring).await;
         let timing = Timing { lease_duration, renew_deadline, retry_period };
         // With a class, upstream is meant to keep serving its own Services.
         let fenced = self.flags.common.load_balancer_class.is_none();
         let leases = Arc::new(self.client.clone());
-        let (new, telemetry) =
-            (Election::new(leases, lease, timing, fenced, self.pause.clone()), self.telemetry.clone());
+        let (new, telemetry) = (
+            Election::new(leases, lease, timing, fenced, self.pause.clone()).publishing(self.notice()),
+            self.telemetry.clone(),
+        );
         // A standby lists nothing, and a rollout waits for it all the same.
         let election = election.insert(new.on_standby(move || telemetry.set_ready(true)));
         loop {
@@ -125,6 +133,14 @@ impl Process<'_> {
             }
             self.telemetry.leading(false);
             self.telemetry.loop_stopped();
+        }
+    }
+
+    fn notice(&self) -> impl Fn() -> Notice + use<> {
+        let (flags, wiring, telemetry) = (self.published.clone(), self.wiring.subscribe(), self.telemetry.clone());
+        move || {
+            let cloud_config = Some(wiring.borrow().config.public.clone());
+            Notice { flags: flags.clone(), cloud_config, sign_in: telemetry.sign_in(), obstacle: None }
         }
     }
 

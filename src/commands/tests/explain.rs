@@ -1,18 +1,19 @@
 use serde_json::{Value, json};
 
 use super::{Stage, assert_says, drawn};
-use crate::commands::explain::{draw, make};
+use crate::commands::explain::{ask_azure, draw, make};
 use crate::model::{EXCLUDE_LABEL, EndpointSlice, Kind, ServiceKey};
-use crate::simulator::{Vm, service};
+use crate::simulator::{Fault, Vm, service};
 
 impl Stage {
     /// Whether there are findings, and the text.
     async fn explain(&self, key: &ServiceKey) -> (bool, String) {
-        let explanation = make(&self.settings, &*self.arm, &self.snapshot().await, key).await.unwrap();
+        let mut explanation = make(&self.settings, &*self.arm, &self.snapshot().await, key).await.unwrap();
+        ask_azure(&mut explanation, &self.arm).await;
         (explanation.has_findings(), drawn(|page| draw(page, &explanation)))
     }
 
-    fn add_security_rule(&self, name: &str, priority: u16, access: &str, source: &str) {
+    pub fn add_security_rule(&self, name: &str, priority: u16, access: &str, source: &str) {
         let rule = json!({"name": name, "properties": {
             "priority": priority, "access": access, "direction": "Inbound", "protocol": "*", "sourcePortRange": "*",
             "sourceAddressPrefix": source, "destinationAddressPrefix": "*", "destinationPortRange": "1-1024",
@@ -122,4 +123,78 @@ async fn a_service_that_is_not_served_says_why() {
         let error = make(&stage.settings, &*stage.arm, &stage.snapshot().await, &key).await.err().unwrap();
         assert_says(&error.to_string(), &[hint]);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn azures_verdict_on_each_node_is_shown_where_it_may_ask() {
+    let (stage, nodes) = Stage::with_vms(2);
+    let key = stage.serving("web", json!({})).await;
+    let (has_findings, said) = stage.explain(&key).await;
+    assert!(!has_findings);
+    assert_says(
+        &said,
+        &["The controller says: Ready", "Not checked: Azure's verdict on the nodes: AuthorizationFailed"],
+    );
+
+    stage.azure.set_health(nodes[0].addresses[0], "Down_Probe_TcpProbeTimeout");
+    stage.azure.set_health(nodes[1].addresses[0], "Up_Probe_Success");
+    let (has_findings, said) = stage.explain(&key).await;
+    assert!(!has_findings);
+    assert_says(&said, &["Azure finds vm-0 DOWN: Down_Probe_TcpProbeTimeout", "Azure finds vm-1 up"]);
+
+    stage.azure.set_health(nodes[1].addresses[0], "Down_Probe_TcpProbeTimeout");
+    let mut explanation = make(&stage.settings, &*stage.arm, &stage.snapshot().await, &key).await.unwrap();
+    ask_azure(&mut explanation, &stage.arm).await;
+    let json = json!(explanation);
+    assert_eq!(json["healthy"], false);
+    assert_eq!(json["frontends"][0]["rules"][0]["health"][1]["node"], "vm-1");
+    assert_says(json["remedies"][0]["text"].as_str().unwrap(), &["every node down", "TCP on node port 30001"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_subnets_group_has_its_say_on_clients_and_probes() {
+    let (stage, _) = Stage::with_vms(1);
+    let key = stage.serving("web", json!({})).await;
+    let group = stage.azure.group().resource(Kind::SecurityGroup, "landing-zone");
+    let rule = |priority: u16, access: &str, source: &str| {
+        json!({"name": format!("r{priority}"), "properties": {
+            "priority": priority, "access": access, "direction": "Inbound", "protocol": "*", "sourcePortRange": "*",
+            "sourceAddressPrefix": source, "destinationAddressPrefix": "*", "destinationPortRange": "*",
+        }})
+    };
+    let attach = |subnet: &mut Value| subnet["properties"]["networkSecurityGroup"]["id"] = group.as_str().into();
+    stage.azure.edit(&stage.settings.subnet_id(None).unwrap(), attach);
+    let (clients, rest) = (rule(100, "Allow", "Internet"), rule(4096, "Deny", "*"));
+    for (rules, is_blocked, expected) in [
+        (json!([]), true, "No rule in security group landing-zone admits Internet to port 80"),
+        (json!([rule(100, "Allow", "198.51.100.0/24")]), false, "allows only a part of Internet"),
+        (json!([clients, rest]), true, "keeps Azure's probes from port 30001"),
+        (json!([clients, rule(200, "Allow", "168.63.129.16"), rest]), false, "landing-zone allows Internet by r100"),
+    ] {
+        stage.azure.insert(&group, json!({"properties": {"securityRules": rules}}));
+        let (has_findings, said) = stage.explain(&key).await;
+        assert_eq!(has_findings, is_blocked, "{said}");
+        assert_says(&said, &[expected]);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn it_is_no_success_when_no_node_can_serve() {
+    let (stage, _) = Stage::with_vms(1);
+    let empty = stage.serving("empty", json!({"spec": {"selector": {"app": "none"}}})).await;
+    let web = stage.serving("web", json!({})).await;
+    assert_eq!((stage.explain(&empty).await.0, stage.explain(&web).await.0), (true, false));
+    stage.cluster.update_node("vm-0", |node| node.ready = false);
+    assert!(stage.explain(&web).await.0);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_write_is_not_to_be_waited_for() {
+    let (stage, _) = Stage::with_vms(1);
+    stage.azure.inject(Fault::refuse(403, "AuthorizationFailed").writes().kind(Kind::SecurityGroup).always());
+    let key = stage.cluster.create(service("web", json!({})));
+    stage.serve().await;
+    let (has_findings, said) = stage.explain(&key).await;
+    assert!(has_findings && !said.contains("Wait"), "{said}");
+    assert_says(said.lines().next().unwrap(), &["The controller says: SyncLoadBalancerFailed"]);
 }

@@ -2,10 +2,13 @@
 
 mod check;
 mod demo;
+mod directory;
 mod explain;
 mod golden;
 mod orphans;
 mod plan;
+mod relocate;
+mod status;
 
 use k8s_openapi::api::core::v1::Service;
 use serde_json::Value;

@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::str::FromStr;
 
+use serde_json::Value;
+
 use crate::config::error::Findings;
 use crate::config::tree::{Content, Node};
 use crate::config::{ConfigError, Secret};
@@ -70,6 +72,13 @@ impl<'a> Section<'a> {
         self.entries.iter().map(|&(key, node)| {
             (key.trim(), Field::of(node, format!("{}{}", self.prefix, shortened(key)), self.report))
         })
+    }
+
+    /// The entries that have been asked for, and these others, as JSON.
+    pub fn read_so_far(&self, others: &[&str]) -> Value {
+        let known = self.report.known_keys.borrow();
+        let spelling = |key: &str| known.iter().chain(others).find(|known| known.eq_ignore_ascii_case(key.trim()));
+        self.entries.iter().filter_map(|(key, value)| Some((*spelling(key)?, json(*value)))).collect()
     }
 
     /// Unknown keys are fine, but one that is nearly a known key was meant to have an effect. Call this after reading.
@@ -206,6 +215,17 @@ fn is_blank(node: Node<'_>) -> bool {
     node.text().is_none_or(|text| text.trim().is_empty())
         && node.items().all(is_blank)
         && node.pairs().all(|(_, value)| is_blank(value))
+}
+
+fn json(node: Node<'_>) -> Value {
+    match node.content() {
+        Content::Null => Value::Null,
+        Content::Text(text) => text.into(),
+        Content::List => node.items().map(json).collect(),
+        Content::Map => {
+            node.entries().into_iter().filter_map(|(key, value)| Some((key.text()?, json(value)))).collect()
+        }
+    }
 }
 
 fn shortened(text: &str) -> String {

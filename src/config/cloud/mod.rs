@@ -10,17 +10,30 @@ mod tests;
 
 use std::path::Path;
 
+use serde_json::Value;
+
 pub use self::access::Environment;
 use self::field::{Report, Section};
 use super::{CommonFlags, ConfigError, Connection, Login, Settings, text};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct CloudConfig {
     pub settings: Settings,
     pub connection: Connection,
     /// `disableCloudProvider`: the controller is to do nothing.
     pub disabled: bool,
     pub warnings: Vec<String>,
+    /// The keys that a command needs, as JSON. It holds no credential.
+    pub public: Value,
+}
+
+/// `public` keeps the file's spelling, and another spelling is no other config.
+impl PartialEq for CloudConfig {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { settings, connection, disabled, warnings, public: _ } = self;
+        (settings, connection, disabled, warnings)
+            == (&other.settings, &other.connection, &other.disabled, &other.warnings)
+    }
 }
 
 /// The [`Environment`] of this process.
@@ -59,12 +72,11 @@ impl CloudConfig {
 
     /// The result means nothing if the report holds a refusal.
     fn read(root: &Section<'_>, flags: &CommonFlags, login: Login, environment: Environment<'_>) -> Self {
-        let config = Self {
-            settings: resources::settings(root, flags),
-            connection: access::connection(root, login, environment),
-            disabled: root.field("disableCloudProvider").is_true(),
-            warnings: Vec::new(),
-        };
+        let (settings, disabled) = (resources::settings(root, flags), root.field("disableCloudProvider").is_true());
+        // The credential is read after this, so none of its keys can be among them.
+        let public = root.read_so_far(&["cloud", "resourceManagerEndpoint", "tenantId"]);
+        let connection = access::connection(root, login, environment);
+        let config = Self { settings, connection, disabled, warnings: Vec::new(), public };
         root.warn_of_misspellings();
         config
     }

@@ -15,8 +15,8 @@ use clap::{Args, ValueEnum};
 
 use self::controllers::Controllers;
 use self::inherited::Inherited;
-pub use self::values::normalize_arguments;
 use self::values::{GoFlag, OrEmpty};
+pub use self::values::{duration, normalize_arguments};
 use super::{ConfigError, Login, ReclaimPolicy};
 use crate::model::{Owner, Selector};
 

@@ -6,6 +6,7 @@ mod backends;
 mod closed;
 mod conversion;
 mod crashes;
+mod inspection;
 mod last_frontend;
 mod limits;
 mod membership;

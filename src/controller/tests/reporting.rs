@@ -7,12 +7,21 @@ use crate::model::Kind;
 use crate::simulator::Fault;
 
 #[tokio::test(start_paused = true)]
-async fn a_whole_life_takes_four_events_and_three_patches() {
+async fn a_whole_life_takes_five_events_and_three_patches() {
     let mut rig = Rig::new();
     let key = rig.serve("web", json!({})).await;
     rig.remove(&key).await;
     let reasons: Vec<_> = rig.cluster.events().iter().map(|event| event.reason).collect();
-    assert_eq!(reasons, ["EnsuringLoadBalancer", "EnsuredLoadBalancer", "DeletingLoadBalancer", "DeletedLoadBalancer"]);
+    assert_eq!(
+        reasons,
+        [
+            "EnsuringLoadBalancer",
+            "EnsuredLoadBalancer",
+            "DeletingLoadBalancer",
+            "ReleasedAddress",
+            "DeletedLoadBalancer"
+        ]
+    );
     assert_eq!(rig.cluster.patches().len(), 3);
     rig.assert_nothing_left();
 }

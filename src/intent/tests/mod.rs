@@ -4,6 +4,7 @@ mod arbitrary;
 mod goals;
 mod page;
 mod rules;
+mod slips;
 mod warnings;
 
 use k8s_openapi::api::core::v1::Service as Object;

@@ -9,6 +9,8 @@ mod direct;
 #[cfg(any(test, feature = "unstable"))]
 mod faults;
 mod fleet;
+#[cfg(any(test, feature = "unstable"))]
+mod inquiry;
 mod members;
 mod migration;
 mod operation;
@@ -70,6 +72,8 @@ struct Cloud {
     machines_made: u32,
     #[cfg(any(test, feature = "unstable"))]
     faults: faults::Faults,
+    #[cfg(any(test, feature = "unstable"))]
+    answers: inquiry::Answers,
 }
 
 /// What an injected fault does to a request that goes ahead.
@@ -96,6 +100,8 @@ impl Azure {
             machines_made: 0,
             #[cfg(any(test, feature = "unstable"))]
             faults: faults::Faults::default(),
+            #[cfg(any(test, feature = "unstable"))]
+            answers: inquiry::Answers::default(),
         };
         cloud.add_network();
         Self(Arc::new(Mutex::new(cloud)))
@@ -163,6 +169,10 @@ impl Cloud {
         let outcome = self.throttle.admit(&self.behaviour, request, &mut quota).and_then(|()| {
             let mishap = self.mishap(request)?;
             lost = mishap.lose_reply;
+            #[cfg(any(test, feature = "unstable"))]
+            if let Some(answer) = self.inquire(request) {
+                return answer;
+            }
             match request.method {
                 Method::GET => self.read(request),
                 _ => self.write(request, mishap.failure),

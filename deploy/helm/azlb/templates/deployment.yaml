@@ -7,7 +7,7 @@ metadata:
   {{- include "azlb.metadata" . | nindent 2 }}
 spec:
   replicas: {{ .Values.replicas }}
-  # A pod is ready once it has listed the cluster or stands by, whether or not its credential works.
+  # A pod is ready once it has signed in to Azure, and has listed the cluster or stands by.
   minReadySeconds: 10
   strategy:
     rollingUpdate:

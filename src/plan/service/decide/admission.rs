@@ -8,17 +8,17 @@ use hashbrown::{HashMap, HashSet};
 use crate::config::PoolKind;
 use crate::intent::{Goal, Rule, RuleProtocol, Service};
 use crate::model::resource::BalancingRule;
-use crate::model::{Base, Problem, ServiceKey};
+use crate::model::{Base, Limit, Problem, ServiceKey};
 use crate::plan::service::case::{Case, CaseState, Front, Site, Target, ports};
 use crate::plan::service::ownership::{Found, is_ours};
 use crate::plan::service::survey::{Balancer, BalancerId, Obstacle, Survey};
 
-const MOST_FRONTENDS: usize = 600;
-const MOST_RULES: usize = 1500;
-const MOST_RULES_PER_NODE: usize = 300;
-const MOST_PAIRS_PER_FRONTEND: usize = 10_000;
-const MOST_PAIRS: usize = 500_000;
-pub const MOST_MEMBERS: usize = 5000;
+const MOST_FRONTENDS: usize = Limit::Frontends.most();
+const MOST_RULES: usize = Limit::Rules.most();
+const MOST_RULES_PER_NODE: usize = Limit::RulesPerNode.most();
+const MOST_PAIRS_PER_FRONTEND: usize = Limit::PairsPerFrontend.most();
+const MOST_PAIRS: usize = Limit::Pairs.most();
+pub const MOST_MEMBERS: usize = Limit::PoolMembers.most();
 
 const SPREAD: &str = "Use fewer ports, or spread the Services with multipleStandardLoadBalancerConfigurations";
 

@@ -1,6 +1,9 @@
 //! The way that a Service's traffic takes through what Azure holds now: address, frontend, rules, pools and nodes.
 
+mod inspect;
+mod limits;
 mod nodes;
+mod passage;
 mod security;
 #[cfg(test)]
 mod tests;
@@ -11,8 +14,11 @@ use std::net::IpAddr;
 use azure_mgmt_network::package_2024_03::models::TransportProtocol;
 use azure_mgmt_network::package_2024_03::models::probe_properties_format::Protocol as ProbeProtocol;
 
+pub use self::inspect::{BLOCKED, Inspection, Reach, inspect};
 pub use self::nodes::{Backend, Census, Seat, Seating, census};
-pub use self::security::{Gate, Passage};
+pub use self::passage::Passage;
+use self::security::{Flow, Gatekeeper};
+pub use self::security::{Gate, subnet_groups};
 use crate::config::Settings;
 use crate::inventory::{ClusterState, Inventory, Read, Reader};
 use crate::model::resource::{BalancingRule, HealthProbe};
@@ -36,6 +42,7 @@ pub struct Entrance {
 
 /// A load-balancing rule.
 pub struct Route {
+    pub id: ResourceId,
     /// Such as `80/TCP`.
     pub port: String,
     /// The port on the nodes, unless floating IP hands packets on unchanged.
@@ -78,16 +85,14 @@ fn entrance<'a>(survey: &Survey<'a>, case: &Case<'a>, held: &HeldFrontend<'a>, p
         })
         .collect();
     let members = backends.iter().flat_map(|backend| &backend.seats).filter(|seat| seat.seating.is_member());
-    let members: Vec<IpAddr> =
-        members.filter_map(|seat| survey.cluster.nodes.get(&seat.node)?.address(held.family)).collect();
+    let address = |seat: &Seat| survey.cluster.nodes.get(&seat.node)?.address(held.family);
+    let (members, keeper) = (members.map(address).chain([None]).collect::<Vec<_>>(), Gatekeeper::new(survey));
     let route = |rule: &&BalancingRule| Route {
+        id: balancer.id.child("loadBalancingRules", &rule.name),
         port: describe_port(rule),
         node_port: rule.spec.backend_port.filter(|port| !rule.is_floating() && *port != 0),
         probe: rule.probe.as_deref().and_then(|key| balancer.probe(key)).map(describe_probe),
-        gates: {
-            let destinations = if rule.is_floating() { held.address.as_slice() } else { &members };
-            security::gates(survey, case.service, held, rule, destinations)
-        },
+        gates: Flow::of(survey, case.service, balancer, rule).map(|it| keeper.gates(&it, &members)).unwrap_or_default(),
     };
     Entrance {
         address: held.address,

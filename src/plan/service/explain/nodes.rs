@@ -82,7 +82,7 @@ impl Backend {
 }
 
 /// The resources that may hold a node's membership, the primary one first.
-fn holders(azure: &Reader, node: &Node) -> Vec<ResourceId> {
+pub(super) fn holders(azure: &Reader, node: &Node) -> Vec<ResourceId> {
     match node.vm() {
         Some(vm) if vm.kind() == Kind::Instance => vec![vm.clone()],
         Some(vm) => azure.known::<Vm>(vm).present().map(|vm| vm.nics.clone()).unwrap_or_default(),

@@ -1,135 +1,203 @@
-//! What the security group does with the sources that a Service asks for. The first rule by priority decides.
-//!
-//! Only Azure knows what a service tag holds, so `Internet` stands for the public ranges, `VirtualNetwork` for the
-//! private ones, and any other tag only for itself.
+//! The security groups that a rule's traffic and its probes have to pass: the nodes' own, and their subnet's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use ipnet::IpNet;
-
-use crate::intent::{Access, Service};
-use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule};
-use crate::model::{Family, is_private};
-use crate::plan::service::case::HeldFrontend;
+use super::passage::{INTERNET, NETWORK, PROBES, Passage, decides, named, passages, reaches};
+use crate::config::Settings;
+use crate::intent::{Access, Goal, Service};
+use crate::inventory::{ClusterState, Inventory, Reader};
+use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule, VirtualNetwork};
+use crate::model::{Family, Owner, ResourceId};
 use crate::plan::service::security::protocol_of;
-use crate::plan::service::survey::Survey;
+use crate::plan::service::survey::{Balancer, Survey};
 
-const INTERNET: &str = "Internet";
-const NETWORK: &str = "VirtualNetwork";
-
+/// How some sources fare at one group.
 pub struct Gate {
+    pub group: ResourceId,
+    /// Whether azlb writes this group's rules for this traffic.
+    pub is_managed: bool,
+    pub is_probe: bool,
+    pub port: u16,
     pub sources: Vec<String>,
     pub passage: Passage,
 }
 
-/// Rules are given as their name and priority.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Passage {
-    Allowed(String),
-    /// No rule matches, and Azure admits the virtual network.
-    AllowedByDefault,
-    /// `shadows` is azlb's rule that would have allowed it.
-    Denied {
-        rule: String,
-        is_foreign: bool,
-        shadows: Option<String>,
-    },
-    DeniedByDefault,
-    /// Somebody else's rule keeps a part of the source out.
-    Narrowed(String),
-    /// Somebody else's rule admits everybody to a restricted Service.
-    Widened(String),
-}
+impl Gate {
+    pub fn blocks(&self) -> bool {
+        matches!(self.passage, Passage::Denied { .. } | Passage::DeniedByDefault)
+    }
 
-pub fn gates(
-    survey: &Survey,
-    service: &Service,
-    held: &HeldFrontend,
-    rule: &BalancingRule,
-    destinations: &[IpAddr],
-) -> Vec<Gate> {
-    let Some(group) = survey.azure.known::<SecurityGroup>(&survey.settings.security_group).present() else {
-        return Vec::new();
-    };
-    let protocol = protocol_of(rule);
-    let port = rule.spec.backend_port.unwrap_or(rule.spec.frontend_port).try_into().unwrap_or(0);
-    let mut rules: Vec<&SecurityRule> =
-        group.rules.iter().filter(|it| it.inbound && it.concerns(protocol, port)).collect();
-    rules.sort_by_key(|rule| rule.priority);
-    let is_ours = |rule: &SecurityRule| survey.owner.may_edit_security_rule(&rule.name);
-    let access = service.intent().and_then(|intent| intent.access.clone()).unwrap_or_default();
-    let everybody = if held.public_ip.is_some() { INTERNET } else { NETWORK };
-    let mut gates = BTreeMap::<Passage, Vec<String>>::new();
-    let mut note = |passage, source: &str| {
-        let sources = gates.entry(passage).or_default();
-        if sources.iter().all(|known| known != source) {
-            sources.push(source.to_owned());
-        }
-    };
-    for destination in destinations {
-        let rules: Vec<&SecurityRule> = rules.iter().copied().filter(|rule| reaches(rule, *destination)).collect();
-        for source in sources(&access, held.family, everybody) {
-            passages(&rules, &source, is_private(*destination), is_ours).into_iter().for_each(|it| note(it, &source));
-        }
-        let widens = |rule: &&&SecurityRule| rule.allow && !is_ours(rule) && access.is_restricted();
-        if let Some(rule) = rules.iter().find(|rule| decides(rule, everybody)).filter(widens) {
-            note(Passage::Widened(named(rule)), everybody);
+    /// Why it blocks, in a few words.
+    pub fn cause(&self) -> String {
+        let whom = if self.is_probe { ", for probes" } else { "" };
+        match &self.passage {
+            Passage::Denied { rule, .. } => format!("rule {rule} in {}{whom}", self.group.name()),
+            _ => format!("no rule in {} allows it", self.group.name()),
         }
     }
-    gates.into_iter().map(|(passage, sources)| Gate { sources, passage }).collect()
-}
 
-fn sources(access: &Access, family: Family, everybody: &str) -> Vec<String> {
-    let ranges = access.ranges.iter().filter(|range| Family::of(range.addr()) == family).map(ToString::to_string);
-    let open = (!access.is_restricted()).then(|| everybody.to_owned());
-    ranges.chain(access.service_tags.iter().cloned()).chain(open).collect()
-}
-
-fn passages(
-    rules: &[&SecurityRule],
-    source: &str,
-    to_network: bool,
-    is_ours: impl Fn(&SecurityRule) -> bool,
-) -> Vec<Passage> {
-    let (earlier, rest) = rules.split_at(rules.iter().position(|rule| decides(rule, source)).unwrap_or(rules.len()));
-    let verdict = match rest.first() {
-        Some(rule) if rule.allow => Passage::Allowed(named(rule)),
-        Some(rule) => {
-            let shadowed = rest.iter().find(|later| later.allow && is_ours(later) && decides(later, source));
-            let shadows = shadowed.map(|rule| named(rule));
-            return vec![Passage::Denied { rule: named(rule), is_foreign: !is_ours(rule), shadows }];
-        }
-        None if to_network && covers(NETWORK, source) => Passage::AllowedByDefault,
-        None => return vec![Passage::DeniedByDefault],
-    };
-    let narrows = |rule: &&&SecurityRule| {
-        !rule.allow && !is_ours(rule) && rule.sources.iter().any(|its| covers(source, its) || covers(its, source))
-    };
-    [verdict].into_iter().chain(earlier.iter().filter(narrows).map(|rule| Passage::Narrowed(named(rule)))).collect()
-}
-
-fn named(rule: &SecurityRule) -> String {
-    format!("{} (priority {})", rule.name, rule.priority)
-}
-
-/// Whether a rule speaks for the whole of a source.
-fn decides(rule: &SecurityRule, source: &str) -> bool {
-    rule.source_ports.iter().any(|span| span == "*" || span == "0-65535")
-        && rule.sources.iter().any(|its| covers(its, source))
-}
-
-fn reaches(rule: &SecurityRule, destination: IpAddr) -> bool {
-    rule.lists(&destination.into()) || rule.named_destinations.iter().any(|tag| covers(tag, &destination.to_string()))
-}
-
-fn covers(outer: &str, inner: &str) -> bool {
-    let range = |text: &str| text.parse::<IpNet>().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
-    match (range(outer), range(inner)) {
-        _ if outer == "*" || outer.eq_ignore_ascii_case(inner) => true,
-        (Some(outer), Some(inner)) => outer.contains(&inner),
-        (Some(outer), None) => outer.prefix_len() == 0,
-        (None, Some(inner)) => outer.eq_ignore_ascii_case(if is_private(inner.addr()) { NETWORK } else { INTERNET }),
-        (None, None) => false,
+    /// `None` where nothing is wrong, or where azlb has yet to write its own rule.
+    pub fn remedy(&self) -> Option<String> {
+        let (group, source) = (self.group.label(), self.sources.first()?);
+        let port = if self.port == 0 { "any port".to_owned() } else { format!("port {}", self.port) };
+        Some(match &self.passage {
+            Passage::Denied { rule, is_foreign: true, .. } if self.is_probe => format!(
+                "Rule {rule} in {group} keeps Azure's probes from {port}, so the nodes count as down. Allow the \
+                 source {PROBES} with a lower priority number."
+            ),
+            Passage::Denied { rule, is_foreign: true, shadows: Some(_) } => format!(
+                "Rule {rule} in {group} is not azlb's, and keeps {source} from {port} before azlb's rule can admit \
+                 it. Narrow it, or give it a higher priority number."
+            ),
+            Passage::Denied { rule, is_foreign: true, .. } => format!(
+                "Rule {rule} in {group} is not azlb's, and keeps {source} from {port}. Narrow it, or allow the \
+                 traffic with a lower priority number."
+            ),
+            Passage::DeniedByDefault if !self.is_managed => {
+                format!("No rule in {group} admits {source} to {port}, and azlb writes none there. Add one.")
+            }
+            Passage::Widened(rule) => {
+                format!(
+                    "Rule {rule} in {group} is not azlb's, and admits sources that the Service does not list. Narrow it."
+                )
+            }
+            _ => return None,
+        })
     }
+}
+
+/// The traffic of one load-balancing rule.
+pub struct Flow<'a> {
+    pub family: Family,
+    protocol: &'static str,
+    port: u16,
+    /// With floating IP, packets keep the frontend's address.
+    frontend: Option<IpAddr>,
+    probe_port: Option<u16>,
+    is_public: bool,
+    /// `None` where the Service keeps azlb out of the security group, or does not parse.
+    access: Option<&'a Access>,
+    is_managed: bool,
+}
+
+impl<'a> Flow<'a> {
+    /// `None` until its frontend has an address.
+    pub fn of(survey: &Survey, service: &'a Service, balancer: &Balancer, rule: &BalancingRule) -> Option<Self> {
+        let frontend = balancer.frontend(&rule.frontend)?;
+        let address = survey.address_of(frontend)?;
+        let probe = rule.probe.as_deref().and_then(|key| balancer.probe(key));
+        Some(Self {
+            family: Family::of(address),
+            protocol: protocol_of(rule),
+            port: rule.spec.backend_port.unwrap_or(rule.spec.frontend_port).try_into().unwrap_or(0),
+            frontend: rule.is_floating().then_some(address),
+            probe_port: probe.and_then(|probe| probe.spec.port.try_into().ok()),
+            is_public: frontend.public_ip.is_some(),
+            access: match &service.goal {
+                Goal::Serve(intent) => intent.access.as_ref(),
+                Goal::Invalid(invalid) => invalid.limits.access.as_ref(),
+                Goal::Release | Goal::Foreign => None,
+            },
+            is_managed: service.intent().is_none_or(|intent| intent.access.is_some()),
+        })
+    }
+
+    fn everybody(&self) -> &'static str {
+        if self.is_public { INTERNET } else { NETWORK }
+    }
+
+    fn sources(&self) -> Vec<String> {
+        let Some(access) = self.access.filter(|it| it.is_restricted()) else {
+            return vec![self.everybody().to_owned()];
+        };
+        let ranges = access.ranges.iter().filter(|range| Family::of(range.addr()) == self.family);
+        ranges.map(ToString::to_string).chain(access.service_tags.iter().cloned()).collect()
+    }
+
+    /// Azure admits the virtual network anyway, unless the Service asks to deny it.
+    fn shuts_others_out(&self) -> bool {
+        self.access.is_some_and(|access| if self.is_public { access.is_restricted() } else { access.deny_others })
+    }
+}
+
+pub struct Gatekeeper<'a> {
+    owner: &'a Owner,
+    azure: &'a Reader<'a>,
+    own: &'a ResourceId,
+    network: Option<&'a VirtualNetwork>,
+}
+
+impl<'a> Gatekeeper<'a> {
+    /// A subnet's group counts only if something else has had it read.
+    pub fn new(survey: &Survey<'a>) -> Self {
+        let network = survey.azure.glimpse(&survey.settings.virtual_network).present();
+        Self { owner: survey.owner, azure: survey.azure, own: &survey.settings.security_group, network }
+    }
+
+    /// On the way to these nodes. `None` stands for a node whose address is not known.
+    pub fn gates(&self, flow: &Flow, nodes: &[Option<IpAddr>]) -> Vec<Gate> {
+        let mut ways = BTreeMap::<&ResourceId, (BTreeSet<IpAddr>, BTreeSet<IpAddr>)>::new();
+        for node in nodes {
+            let of_subnet = node.and_then(|node| self.network?.subnet_of(node)?.security_group.as_ref());
+            for group in [self.own].into_iter().chain(of_subnet) {
+                let (traffic, probes) = ways.entry(group).or_default();
+                traffic.extend(flow.frontend.or(*node));
+                probes.extend(*node);
+            }
+        }
+        let mut gates = Vec::new();
+        for (id, (traffic, probes)) in ways {
+            let Some(group) = self.azure.glimpse::<SecurityGroup>(id).present() else { continue };
+            gates.extend(self.judge(group, flow, None, &traffic));
+            let probed = flow.probe_port.iter().flat_map(|port| self.judge(group, flow, Some(*port), &probes));
+            gates.extend(probed.filter(Gate::blocks));
+        }
+        gates
+    }
+
+    fn judge(&self, group: &SecurityGroup, flow: &Flow, probe: Option<u16>, to: &BTreeSet<IpAddr>) -> Vec<Gate> {
+        let (protocol, port) = probe.map_or((flow.protocol, flow.port), |port| ("Tcp", port));
+        let sources = if probe.is_some() { vec![PROBES.to_owned()] } else { flow.sources() };
+        let is_own_group = group.meta.id == *self.own;
+        let is_ours = |rule: &SecurityRule| is_own_group && self.owner.may_edit_security_rule(&rule.name);
+        // To a rule for all ports, the denial of some is no outage.
+        let is_partial =
+            |rule: &SecurityRule| port == 0 && !rule.allow && !rule.ports.iter().any(|it| it == "*" || it == "0-65535");
+        let mut rules: Vec<_> = group.rules.iter().filter(|it| it.inbound && it.concerns(protocol, port)).collect();
+        rules.retain(|rule| !is_partial(rule));
+        rules.sort_by_key(|rule| rule.priority);
+        let mut found = BTreeMap::<Passage, BTreeSet<&str>>::new();
+        for destination in to {
+            let rules: Vec<&SecurityRule> = rules.iter().copied().filter(|rule| reaches(rule, *destination)).collect();
+            for source in &sources {
+                for passage in passages(&rules, source, *destination, is_ours) {
+                    found.entry(passage).or_default().insert(source);
+                }
+            }
+            let first = rules.iter().find(|rule| decides(rule, flow.everybody()));
+            let may_widen = is_own_group && probe.is_none() && flow.shuts_others_out();
+            if let Some(rule) = first.filter(|rule| may_widen && rule.allow && !is_ours(rule)) {
+                found.entry(Passage::Widened(named(rule))).or_default().insert(flow.everybody());
+            }
+        }
+        let gate = |(passage, sources): (Passage, BTreeSet<&str>)| Gate {
+            group: group.meta.id.clone(),
+            is_managed: is_own_group && flow.is_managed,
+            is_probe: probe.is_some(),
+            port,
+            sources: sources.into_iter().map(str::to_owned).collect(),
+            passage,
+        };
+        found.into_iter().map(gate).collect()
+    }
+}
+
+/// The other security groups of the nodes' subnets, once the virtual network has been read.
+pub fn subnet_groups(settings: &Settings, cluster: &ClusterState, inventory: &Inventory) -> BTreeSet<ResourceId> {
+    let azure = Reader::new(inventory);
+    let network = azure.glimpse::<VirtualNetwork>(&settings.virtual_network).present();
+    let addresses = cluster.nodes.values().flat_map(|node| &node.addresses);
+    let groups = addresses.filter_map(|address| network?.subnet_of(*address)?.security_group.as_ref());
+    groups.filter(|id| **id != settings.security_group).cloned().collect()
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::intent::{PrivateLink, Service};
 use crate::inventory::{Attempt, Observed};
 use crate::model::resource::{PrivateLinkService, State, Subnet};
-use crate::model::{Document, Family, Kind, ResourceId, Tags};
+use crate::model::{Document, Family, Kind, Limit, ResourceId, Tags};
 use crate::plan::json::set_field;
 use crate::plan::service::case::{Blocks, Case, CaseState, HeldFrontend, Step};
 use crate::plan::service::ownership::{Found, is_ours};
@@ -15,7 +15,7 @@ use crate::plan::service::survey::{Obstacle, Survey, links};
 use crate::plan::tags;
 use crate::plan::write::{Action, Change, Verb, Write};
 
-const MOST_PER_BALANCER: usize = 8;
+const MOST_PER_BALANCER: usize = Limit::PrivateLinks.most();
 
 /// `earlier` are the plan's other writes. A link waits for those to its load balancer.
 pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], earlier: &[Write]) -> Step<()> {

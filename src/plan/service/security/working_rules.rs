@@ -10,12 +10,12 @@ use super::edit::{Edit, Op, spelled};
 use super::priorities::Priorities;
 use super::wants::Shape;
 use crate::model::resource::{SecurityGroup, SecurityRule};
-use crate::model::{Document, Owner};
+use crate::model::{Document, Limit, Owner};
 use crate::plan::json::set_field;
 
-const MOST_RULES: usize = 1000;
+const MOST_RULES: usize = Limit::SecurityRules.most();
 /// For sources and for destinations, each summed over all rules.
-pub const MOST_PREFIXES: usize = 4000;
+pub const MOST_PREFIXES: usize = Limit::SecuritySources.most();
 
 pub struct WorkingRules<'s> {
     owner: &'s Owner,

@@ -37,6 +37,7 @@ impl Obstacle {
 
 fn remedy(error: &ArmError) -> &'static str {
     match error.class() {
+        ErrorClass::Denied if error.is_sign_in() => " Renew or correct azlb's credential.",
         ErrorClass::Denied => " Give azlb's identity this permission, or lift the lock or policy.",
         ErrorClass::Missing => " Check the resource groups and names in the cloud config and the annotations.",
         ErrorClass::Invalid => " Correct what Azure names; azlb tries again by itself.",

@@ -1,0 +1,81 @@
+//! The flags that the controller and the commands share, as they were typed. A default must not override what a
+//! leader has published, so it matters which were given at all.
+
+use std::ffi::OsString;
+
+use clap::parser::ValueSource;
+use clap::{ArgMatches, Args, Command, FromArgMatches, Parser};
+
+use crate::config::CommonFlags;
+
+/// These say what a controller does. The rest say where things are for one process, and whoever can write a Lease must
+/// not choose those for somebody else's command.
+const PUBLISHED: [&str; 5] = [
+    "cluster-name",
+    "load-balancer-class",
+    "default-reclaim-policy",
+    "drain-cordoned-nodes",
+    "node-filter-requirements",
+];
+
+/// Each as `--name=value`. It must be flattened in before [`CommonFlags`], which takes the values away.
+#[derive(Clone, Debug, Default)]
+pub struct Given(Vec<OsString>);
+
+#[derive(Parser)]
+struct Line {
+    #[command(flatten)]
+    flags: CommonFlags,
+}
+
+impl Given {
+    pub fn has(&self, name: &str) -> bool {
+        self.0.iter().any(|flag| is_named(&flag.to_string_lossy(), name))
+    }
+
+    pub fn to_publish(&self) -> Vec<String> {
+        self.0.iter().map(|flag| flag.to_string_lossy().into_owned()).filter(|flag| is_published(flag)).collect()
+    }
+
+    /// A leader's flags, overridden by these.
+    pub fn over(&self, published: &[String]) -> Result<CommonFlags, clap::Error> {
+        let published = published.iter().filter(|flag| is_published(flag)).map(OsString::from);
+        Ok(Line::try_parse_from(["azlb".into()].into_iter().chain(published).chain(self.0.clone()))?.flags)
+    }
+}
+
+fn is_named(flag: &str, name: &str) -> bool {
+    flag.starts_with(&format!("--{name}="))
+}
+
+fn is_published(flag: &str) -> bool {
+    PUBLISHED.iter().any(|name| is_named(flag, name))
+}
+
+impl FromArgMatches for Given {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let common = CommonFlags::augment_args(Command::new("common"));
+        let typed = common.get_arguments().filter_map(|arg| {
+            let id = arg.get_id().as_str();
+            let value = matches.get_raw(id)?.next_back()?;
+            let mut flag = OsString::from(format!("--{}=", arg.get_long()?));
+            flag.push(value);
+            (matches.value_source(id) == Some(ValueSource::CommandLine)).then_some(flag)
+        });
+        Ok(Self(typed.collect()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|given| *self = given)
+    }
+}
+
+impl Args for Given {
+    fn augment_args(command: Command) -> Command {
+        command
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        command
+    }
+}
