@@ -20,5 +20,11 @@ pub use finding::Finding;
 pub use parse::{advice, key_of, parse, review};
 pub use service::*;
 
+/// Every annotation that azlb reads. Those of a port have `<N>` for its number.
+#[cfg(test)]
+pub fn annotation_keys() -> impl Iterator<Item = String> {
+    annotations::all().map(annotations::Entry::key)
+}
+
 #[cfg(test)]
 mod tests;

@@ -3,6 +3,7 @@
 mod addresses;
 mod altered;
 mod backends;
+mod clock;
 mod closed;
 mod conversion;
 mod crashes;

@@ -42,6 +42,7 @@ enum Effect {
     Refuse,
     LoseReply,
     Silence,
+    Hang,
     Fail { reverts: bool },
 }
 
@@ -80,6 +81,11 @@ impl Fault {
     /// A request has no effect and is never answered.
     pub fn silence() -> Self {
         Self::new(Effect::Silence, 504, "GatewayTimeout")
+    }
+
+    /// A write that takes any time at all is accepted, and its operation does not end until the faults are cleared.
+    pub fn hang() -> Self {
+        Self::new(Effect::Hang, 500, "")
     }
 
     /// A write is accepted and ends as `Failed`. Reads show the edit, but traffic never sees it.
@@ -157,10 +163,11 @@ impl Fault {
     fn strike(self) -> Result<Mishap, Refusal> {
         match self.effect {
             Effect::Refuse | Effect::Silence => Err(self.error),
-            Effect::LoseReply => Ok(Mishap { lose_reply: true, failure: None }),
+            Effect::LoseReply => Ok(Mishap { lose_reply: true, ..Mishap::default() }),
+            Effect::Hang => Ok(Mishap { hangs: true, ..Mishap::default() }),
             Effect::Fail { reverts } => Ok(Mishap {
-                lose_reply: false,
                 failure: Some(Failure { error: self.error, reverts, leaves: State::Failed }),
+                ..Mishap::default()
             }),
         }
     }
@@ -183,6 +190,7 @@ impl Azure {
 
     /// Ends planned and random faults, and policies.
     pub fn clear_faults(&self) {
+        self.lock().operations.stop_hanging();
         let faults = &mut self.lock().faults;
         faults.planned.clear();
         faults.policies.clear();

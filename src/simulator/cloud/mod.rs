@@ -80,6 +80,7 @@ struct Cloud {
 #[derive(Default)]
 struct Mishap {
     lose_reply: bool,
+    hangs: bool,
     failure: Option<Failure>,
 }
 
@@ -175,7 +176,11 @@ impl Cloud {
             }
             match request.method {
                 Method::GET => self.read(request),
-                _ => self.write(request, mishap.failure),
+                _ => self.write(request, mishap.failure).inspect(|reply| {
+                    if mishap.hangs && reply.operation_due.is_some() {
+                        self.operations.hang_last();
+                    }
+                }),
             }
         });
         let code = outcome.as_ref().err().map(|refusal| refusal.code.clone());

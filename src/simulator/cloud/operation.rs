@@ -31,6 +31,20 @@ impl Failure {
 pub struct Operations {
     all: Vec<Operation>,
     running: BTreeSet<(Instant, usize)>,
+    /// Those that run on, however long they have been due.
+    hanging: BTreeSet<(Instant, usize)>,
+}
+
+impl Operations {
+    pub fn hang_last(&mut self) {
+        let last = self.all.last().map(|operation| (operation.due, self.all.len() - 1));
+        self.hanging.extend(last.and_then(|last| self.running.take(&last)));
+    }
+
+    #[cfg(any(test, feature = "unstable"))]
+    pub fn stop_hanging(&mut self) {
+        self.running.append(&mut self.hanging);
+    }
 }
 
 struct Operation {
@@ -108,7 +122,8 @@ impl Cloud {
     pub(super) fn poll(&self, request: &Request, number: usize, result: bool) -> Result<Reply, Refusal> {
         let unknown = || Refusal::new(404, "NotFound", format!("There is no operation {number}."));
         let operation = self.operations.all.get(number).ok_or_else(unknown)?;
-        let running = self.operations.running.contains(&(operation.due, number));
+        let running =
+            [&self.operations.running, &self.operations.hanging].iter().any(|it| it.contains(&(operation.due, number)));
         Ok(match (&operation.failure, result) {
             (_, false) if running => self.ask_to_wait(Reply::new(200, json!({ "status": "InProgress" }))),
             (_, true) if running => {

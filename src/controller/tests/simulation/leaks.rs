@@ -1,78 +1,44 @@
 //! After the last Service has gone, only what azlb leaves on purpose may remain.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use serde_json::Value;
 
-use super::Verdict;
-use super::ledger::Record;
-use super::neighbours::FOREIGN;
-use super::wish::{USER_IP, Wish};
+use super::allowances::Allowances;
+use super::ledger::Verdict;
+use super::services::LONER;
+use super::wish::{ADDITIONAL, USER_IP};
 use super::world::World;
-use crate::model::{Base, Family, Kind, ServiceKey, tag};
-use crate::simulator::Listener;
-use crate::simulator::json::{address, children, one_or_many, property, reference, text};
-
-#[derive(Default)]
-pub struct Allowances {
-    /// The Services that vanished without cleanup, by their old bases.
-    orphans: BTreeMap<Base, ServiceKey>,
-    /// Orphans whose Service came back just as it was, and so must replace them.
-    returned: BTreeMap<ServiceKey, Base>,
-    ever_orphaned: BTreeSet<Base>,
-    ever_retained: BTreeSet<ServiceKey>,
-    ever_without_floating_ip: BTreeSet<ServiceKey>,
-    /// Deleted Nodes that a frozen Service's security rules may have kept until a restart forgot them.
-    frozen_entries: BTreeSet<IpAddr>,
-}
-
-impl Allowances {
-    pub fn note_orphan(&mut self, key: &ServiceKey, old: &Record) {
-        self.orphans.insert(old.base, key.clone());
-        self.ever_orphaned.insert(old.base);
-        if !old.served.is_empty() && !old.wish.internal {
-            self.returned.insert(key.clone(), old.base);
-        }
-    }
-
-    /// A restored Service that changes before it settles may no longer match what it left.
-    pub fn note_change(&mut self, key: &ServiceKey) {
-        self.returned.remove(key);
-    }
-
-    pub fn note_wish(&mut self, key: &ServiceKey, wish: &Wish) {
-        self.ever_retained.extend(wish.retain.then(|| key.clone()));
-        // Azure has no floating IP for internal IPv6.
-        let is_on_nodes = !wish.floating_ip || wish.internal && wish.families.contains(&Family::V6);
-        self.ever_without_floating_ip.extend(is_on_nodes.then(|| key.clone()));
-    }
-
-    pub fn note_frozen_entries(&mut self, departed: impl Iterator<Item = IpAddr>) {
-        if !self.ever_without_floating_ip.is_empty() {
-            self.frozen_entries.extend(departed);
-        }
-    }
-
-    pub fn note_settled(&mut self, key: &ServiceKey) {
-        if let Some(base) = self.returned.remove(key) {
-            self.orphans.remove(&base);
-        }
-    }
-
-    pub fn check_replaced(&self, key: &ServiceKey, listeners: &[Listener]) -> Verdict {
-        let old =
-            self.returned.get(key).and_then(|base| listeners.iter().find(|it| Base::leading(&it.rule) == Some(*base)));
-        old.map_or(Ok(()), |listener| Err(format!("left the rule {} of its former self", listener.rule)))
-    }
-
-    fn excuses(&self, name: &str) -> bool {
-        let base = Base::leading(name).or_else(|| Base::within(name));
-        name.starts_with(FOREIGN) || base.is_some_and(|base| self.orphans.contains_key(&base))
-    }
-}
+use crate::model::{Family, Kind, ServiceKey, tag};
+use crate::simulator::json::{address, child, children, one_or_many, parent_of, property, reference, references, text};
 
 impl World {
+    /// Call it before a Service is created.
+    pub fn note_predecessor(&mut self, key: &ServiceKey) {
+        let retained = self.retained_for(key);
+        self.allowances.untaken.extend(retained);
+    }
+
+    fn retained_for(&self, key: &ServiceKey) -> Vec<IpAddr> {
+        let is_tagged = |ip: &Value| text(&ip["tags"][tag::RETAINED_FOR]).split(',').any(|it| it == key.as_str());
+        let ips = self.azure.list(Kind::PublicIp).into_iter().filter(is_tagged);
+        let ids = self.cluster.memory().services.retained.remove(key).unwrap_or_default();
+        let private = ids.iter().filter_map(|id| self.private_address(id.as_str()));
+        ips.filter_map(|ip| address(property(&ip, "ipAddress"))).chain(private).collect()
+    }
+
+    fn private_address(&self, frontend: &str) -> Option<IpAddr> {
+        let balancer = self.azure.get(&parent_of(frontend).parse().ok()?)?;
+        address(property(child(&balancer, "frontendIPConfigurations", frontend)?, "privateIPAddress"))
+    }
+
+    fn may_be_retained(&self, address: Option<IpAddr>) -> bool {
+        let Allowances { untaken, retaining, .. } = &self.allowances;
+        address
+            .is_some_and(|it| untaken.contains(&it) || retaining.iter().any(|key| self.retained_for(key).contains(&it)))
+    }
+
     pub async fn check_nothing_leaked(&mut self) -> Verdict {
         // A finalizer comes off after the last write, so only what has no finalizer to hold it may take longer.
         if self.find_leak().is_err() {
@@ -93,31 +59,30 @@ impl World {
         for ip in self.azure.list(Kind::PublicIp) {
             let name = text(&ip["name"]);
             let names = |tag: &str, key: &ServiceKey| text(&ip["tags"][tag]).split(',').any(|it| it == key.as_str());
+            let is_users = name.starts_with(USER_IP);
             let of_orphan =
-                allowances.orphans.values().any(|key| names(self.settings.owner.service_tag(), key) || name == USER_IP);
-            // After a restart, an address that a Service has left waits for a list. The Service may vanish first.
-            let was_unlisted =
-                self.lists_lag && Base::within(name).is_some_and(|base| allowances.ever_orphaned.contains(&base));
-            if allowances.excuses(name) || of_orphan || was_unlisted || reference(&ip, "ipConfiguration").is_some() {
+                allowances.orphans.values().any(|key| names(self.settings.owner.service_tag(), key) || is_users);
+            if allowances.excuses(name) || of_orphan || reference(&ip, "ipConfiguration").is_some() {
                 destinations.extend(address(property(&ip, "ipAddress")));
-            } else if name != USER_IP && !allowances.ever_retained.iter().any(|key| names(tag::RETAINED_FOR, key)) {
+            } else if !is_users && !self.may_be_retained(address(property(&ip, "ipAddress"))) {
                 return Err(format!("public IP {name} with the tags {}", ip["tags"]));
+            }
+        }
+        for link in self.azure.list(Kind::PrivateLink) {
+            let mut frontends = references(&link, "loadBalancerFrontendIpConfigurations");
+            if !frontends.all(|id| {
+                allowances.excuses(id.rsplit('/').next().unwrap()) || self.may_be_retained(self.private_address(id))
+            }) {
+                return Err(format!("private link service {}", link["name"]));
             }
         }
         let orphaned_nodes = allowances.orphans.values().any(|key| allowances.ever_without_floating_ip.contains(key));
         destinations.extend(self.fleet.addresses(!orphaned_nodes));
-        destinations.extend(&allowances.frozen_entries);
+        destinations.extend(allowances.orphans.values().any(|key| key.name() == LONER).then_some(ADDITIONAL));
         let group = self.azure.get(&self.settings.security_group).unwrap();
         for rule in children(&group, "securityRules").iter().filter(|rule| !allowances.excuses(text(&rule["name"]))) {
             let mut named = one_or_many(rule, "destinationAddressPrefix", "destinationAddressPrefixes").into_iter();
-            // A deleted Node stays in a restricted Service's rules while its machine is in a pool. A restart forgets it.
-            let is_forgotten = |it: &IpAddr| {
-                property(rule, "sourceAddressPrefix") != "Internet"
-                    && self.fleet.departed_addresses().any(|gone| gone == *it)
-            };
-            if let Some(stray) =
-                named.find(|it| !it.parse().is_ok_and(|it| destinations.contains(&it) || is_forgotten(&it)))
-            {
+            if let Some(stray) = named.find(|it| !it.parse().is_ok_and(|it| destinations.contains(&it))) {
                 return Err(format!("{stray} in the security rule {}", rule["name"]));
             }
         }
@@ -135,9 +100,7 @@ impl World {
                 // Rules come first, so a rule that uses this part has an excuse.
                 let used = !children(part, "loadBalancingRules").is_empty();
                 let shared = cluster_pools.iter().any(|pool| pool == name);
-                let retained = self.cluster.memory().services.retained.into_iter();
-                let mut retained = retained.filter(|(key, _)| self.allowances.ever_retained.contains(key));
-                let is_retained = retained.any(|(_, ids)| ids.iter().any(|id| id.as_str() == part["id"]));
+                let is_retained = self.may_be_retained(address(property(part, "privateIPAddress")));
                 if !(self.allowances.excuses(name) || used || shared || is_retained) {
                     return Err(format!("{name} among the {collection} of {}", balancer["name"]));
                 }

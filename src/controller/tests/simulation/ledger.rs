@@ -3,31 +3,26 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use super::Verdict;
-use super::neighbours::Mark;
-use super::wish::{Wish, insider, is_private, outsider};
+use super::marks::Marks;
+use super::wish::{ADDITIONAL, Extra, Wish, insider, outsider};
 use crate::model::{Base, Family, Kind, ServiceKey};
 use crate::simulator::json::{address, children, is, property};
 use crate::simulator::{Azure, FakeCluster, Listener};
 
+/// What went wrong, if anything.
+pub type Verdict = Result<(), String>;
+
 #[derive(Default)]
 pub struct Ledger {
     pub services: BTreeMap<ServiceKey, Record>,
-    /// Public addresses that wait for a Service of this name.
-    pub retained: BTreeMap<ServiceKey, Vec<IpAddr>>,
-    pub marks: Vec<Mark>,
-    /// Instances that their scale set's model may have put in pools since things last settled.
-    pub newcomers: BTreeSet<String>,
-    /// Machines whose Node was deleted. Once the controller has missed or forgotten that, nothing tells their addresses.
-    pub departed: BTreeSet<String>,
-    pub may_have_forgotten: bool,
-    /// Machines that began to be deleted during a write. It shows as made, and never takes effect.
-    pub cut_short: BTreeSet<String>,
+    /// Addresses that wait for a Service of this name, and what that asked for when it went.
+    pub retained: BTreeMap<ServiceKey, (Wish, Vec<IpAddr>)>,
+    pub marks: Marks,
     pub broken_promise: Option<String>,
     /// The controller dies after this many more writes.
     pub crash_in: Option<usize>,
-    /// Whether it died since things last settled.
-    pub crashed: bool,
+    /// Whether it died or was cut off since things last settled.
+    pub was_absent: bool,
 }
 
 pub struct Record {
@@ -38,11 +33,11 @@ pub struct Record {
     pub held: BTreeMap<Family, IpAddr>,
     /// It asked for other addresses since it last settled, so its status may be out of date.
     pub moving: bool,
+    /// It has settled since it last asked for other addresses.
+    pub is_settled: bool,
     /// It has been restricted ever since it was created or last settled.
     pub guarded: bool,
-    /// It has asked for floating IP at some time since then.
-    pub ever_floating: bool,
-    /// The nodes that took its traffic when it last settled, less those that have changed since. Empty once edited.
+    /// The nodes that took its traffic when it last settled, less the nodes and ports that have changed since.
     pub served: Vec<(Listener, BTreeSet<String>)>,
 }
 
@@ -50,17 +45,24 @@ impl Record {
     pub fn owns(&self, listener: &Listener) -> bool {
         Base::leading(&listener.rule) == Some(self.base)
     }
+
+    /// Where azlb has to let its clients in.
+    pub fn entrances(&self, own: &[&Listener]) -> Vec<Listener> {
+        let mut all = Vec::new();
+        for listener in own.iter().copied().filter(|_| self.wish.internal || !self.wish.has(Extra::OwnSecurity)) {
+            let ports =
+                self.wish.open_ports().filter(|it| listener.port == 0 || *it == (listener.protocol, listener.port));
+            all.extend(ports.map(|(protocol, port)| Listener { protocol, port, ..listener.clone() }));
+        }
+        all
+    }
 }
 
 impl Ledger {
-    pub fn note_crash(&mut self) {
-        (self.crashed, self.may_have_forgotten) = (true, true);
-    }
-
     /// An address is promised from the moment at which it is published.
     pub fn note_published(&mut self, cluster: &FakeCluster) -> Verdict {
         for (key, record) in self.services.iter_mut().filter(|(_, record)| !record.deleted) {
-            for published in cluster.ingress(key) {
+            for published in published(cluster, key) {
                 let family = Family::of(published);
                 if !record.moving {
                     record.held.entry(family).or_insert(published);
@@ -76,7 +78,7 @@ impl Ledger {
     pub fn check_addresses(&self, azure: &Azure) -> Verdict {
         let allocated = allocated(azure);
         let held = self.services.iter().flat_map(|(key, record)| record.held.values().map(move |held| (key, held)));
-        let retained = self.retained.iter().flat_map(|(key, all)| all.iter().map(move |one| (key, one)));
+        let retained = self.retained.iter().flat_map(|(key, (_, all))| all.iter().map(move |one| (key, one)));
         match held.chain(retained).find(|(_, wanted)| !allocated.contains(wanted)) {
             Some((key, wanted)) => Err(format!("address released: {wanted} of {key}")),
             None => Ok(()),
@@ -101,18 +103,9 @@ impl Ledger {
                 continue;
             };
             let Listener { address, protocol, port, .. } = listener;
-            // Azure has no floating IP for internal IPv6, and the security rules name the frontend all the same.
-            if is_private(address) && address.is_ipv6() && record.ever_floating {
-                continue;
-            }
-            let reached = azure.reach(address, protocol, port, outsider(address));
-            // Nobody can name an instance in a deny rule before it exists.
-            let is_unknown = |node: &String| {
-                is_private(address) && self.newcomers.contains(node)
-                    || self.may_have_forgotten && self.departed.contains(node)
-                    || self.cut_short.contains(node)
-            };
-            if let Some(node) = reached.iter().find(|node| !is_unknown(node)) {
+            // HA ports lead any port to the nodes.
+            let port = if port == 0 { record.wish.ports.first().unwrap().1 } else { port };
+            if let Some(node) = azure.reach(address, protocol, port, outsider(address)).first() {
                 return Err(format!(
                     "restricted port open: {key} at {address} {protocol} {port} lets anyone reach {node}"
                 ));
@@ -127,6 +120,11 @@ impl Ledger {
             nodes.remove(name);
         }
     }
+}
+
+/// The addresses of a Service's own frontends, as its status has them.
+pub fn published(cluster: &FakeCluster, key: &ServiceKey) -> Vec<IpAddr> {
+    cluster.ingress(key).into_iter().filter(|address| *address != ADDITIONAL).collect()
 }
 
 /// The addresses of all public IPs and internal frontends that are not on their way out.

@@ -1,50 +1,13 @@
-//! The machines behind the cluster, what happens to them, and which of them must take traffic.
+//! What happens to machines, and which of them must take traffic.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
+use super::fleet::{Life, Machine, Registration};
+use super::wish::{CHOSEN, Extra, Wish};
 use super::world::World;
 use crate::config::PoolKind;
 use crate::model::{EXCLUDE_LABEL, Kind, Node, ResourceId};
 use crate::simulator::{ScaleSet, Vm};
-
-#[derive(Default)]
-pub struct Fleet {
-    pub dual_stack: bool,
-    sets: Vec<ResourceId>,
-    machines: BTreeMap<String, Machine>,
-}
-
-struct Machine {
-    node: Node,
-    /// Its scale set or availability set.
-    set: Option<String>,
-    /// Nothing ever happens to it, so that no pool has to become empty.
-    anchor: bool,
-    life: Life,
-    excluded: bool,
-    registration: Registration,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Life {
-    Running,
-    Deallocated,
-    Dying,
-    Gone,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Registration {
-    /// `seen` is false until a watch must have delivered the Node.
-    Present {
-        seen: bool,
-    },
-    /// Since things last settled.
-    JustDeleted,
-    Deleted,
-    /// The controller may never have seen the Node go.
-    Forgotten,
-}
 
 impl World {
     pub fn build_fleet(&mut self) {
@@ -69,11 +32,12 @@ impl World {
     fn add_machine(&mut self) {
         match self.random.choice(self.fleet.sets.clone()) {
             Some(set) if !self.one_in(3) => self.add_instance(&set, false),
-            _ => self.add_vm(None, false),
+            _ => drop(self.add_vm(None, false)),
         }
     }
 
-    fn add_vm(&mut self, set: Option<&str>, anchor: bool) {
+    /// Returns the name of its Node.
+    pub fn add_vm(&mut self, set: Option<&str>, anchor: bool) -> String {
         let number = self.fleet.machines.len();
         let vm = Vm {
             // Names mislead: the NIC is called after the next VM.
@@ -84,21 +48,20 @@ impl World {
             dual_stack: self.fleet.dual_stack,
             ..Vm::named(&format!("vm-{number}"))
         };
+        let name = vm.name.clone();
         self.register(self.azure.add_vm(vm), set, anchor);
+        name
     }
 
     fn add_instance(&mut self, set: &ResourceId, anchor: bool) {
-        let node = self.azure.add_instance(set);
-        if !self.ledger().services.is_empty() {
-            self.ledger().newcomers.insert(node.name.clone());
-        }
-        self.register(node, Some(set.name()), anchor);
+        self.register(self.azure.add_instance(set), Some(set.name()), anchor);
     }
 
-    fn register(&mut self, node: Node, set: Option<&str>, anchor: bool) {
+    fn register(&mut self, mut node: Node, set: Option<&str>, anchor: bool) {
+        node.labels.extend((anchor || self.random.bool()).then(|| (CHOSEN.to_owned(), String::new())));
         self.tell(format!("add node {} at {:?} on {}", node.name, node.addresses, node.vm().unwrap().label()));
         self.cluster.apply_node(node.clone());
-        let (set, registration) = (set.map(str::to_owned), Registration::Present { seen: !self.disconnected });
+        let (set, registration) = (set.map(str::to_owned), Registration::Present { seen: false });
         let machine = Machine { node, set, anchor, life: Life::Running, excluded: false, registration };
         self.fleet.machines.insert(machine.node.name.clone(), machine);
     }
@@ -110,7 +73,6 @@ impl World {
         let machine = self.fleet.machines.get_mut(&name).unwrap();
         let vm = machine.node.vm().unwrap().clone();
         let registered = matches!(machine.registration, Registration::Present { .. });
-        let is_being_written = vm.kind() == Kind::Instance && self.azure.is_busy(&vm);
         let (what, keeps_traffic) = match (machine.life, self.random.u8(..7)) {
             (Life::Dying, _) => return self.finish_deleting(&name),
             (Life::Deallocated, 0..4) => {
@@ -142,9 +104,6 @@ impl World {
         if registered {
             self.cluster.apply_node(machine.node.clone());
         }
-        if is_being_written && machine.life == Life::Dying {
-            self.ledger().cut_short.insert(name.clone());
-        }
         if !keeps_traffic {
             self.ledger().release_node(&name);
         }
@@ -162,26 +121,10 @@ impl World {
     fn delete_node(&mut self, name: &str) {
         let machine = self.fleet.machines.get_mut(name).unwrap();
         let Registration::Present { seen } = machine.registration else { return };
-        machine.registration = if seen { Registration::JustDeleted } else { Registration::Forgotten };
-        self.ledger().may_have_forgotten |= !seen;
-        self.ledger().departed.insert(name.to_owned());
+        machine.registration = if seen { Registration::Deleted } else { Registration::Fleeting };
         self.cluster.delete_node(name);
         self.ledger().release_node(name);
         self.tell(format!("delete node {name}"));
-    }
-
-    /// A machine's failed write may show in its pool without being in effect, and a restart forgets that it failed.
-    pub fn repair_machines(&self) {
-        for machine in [Kind::Nic, Kind::Instance, Kind::ScaleSet].into_iter().flat_map(|kind| self.azure.list(kind)) {
-            if machine["properties"]["provisioningState"] == "Failed" {
-                self.azure.edit(&machine["id"].as_str().unwrap().parse().unwrap(), |_| ());
-            }
-        }
-    }
-
-    /// Nothing shows that the address of a Node that left unseen is the cluster's, so its security rules stay.
-    pub fn is_forgotten(&self, node: &str) -> bool {
-        self.fleet.machines[node].registration == Registration::Forgotten
     }
 
     /// A dying instance cannot be written, and so keeps an emptied load balancer from being deleted.
@@ -206,7 +149,7 @@ impl World {
     }
 
     /// The nodes that must take the traffic of a load balancer, and those that may.
-    pub fn expected_nodes(&self, balancer: &str) -> (BTreeSet<String>, BTreeSet<String>) {
+    pub fn expected_nodes(&self, balancer: &str, wish: &Wish) -> (BTreeSet<String>, BTreeSet<String>) {
         let by_nic = self.settings.pool_kind == PoolKind::Nics;
         // With several load balancers, only the machines of its primary set are sure to be behind each.
         let config = self.settings.balancers.iter().find(|config| balancer.starts_with(&config.name));
@@ -214,44 +157,15 @@ impl World {
         let (mut must, mut may) = (BTreeSet::new(), BTreeSet::new());
         for (name, machine) in &self.fleet.machines {
             let registered = matches!(machine.registration, Registration::Present { .. });
-            let eligible = registered && !machine.excluded && machine.life == Life::Running;
+            let is_chosen = !wish.has(Extra::SelectsNodes) || machine.node.labels.contains_key(CHOSEN);
+            let eligible = registered && is_chosen && !machine.excluded && machine.life == Life::Running;
             if eligible && (primary.is_none() || primary == machine.set.as_ref()) {
                 must.insert(name.clone());
             }
-            if eligible || by_nic && (machine.life == Life::Dying || machine.registration == Registration::Forgotten) {
+            if eligible || by_nic && (machine.life == Life::Dying || machine.registration == Registration::Unseen) {
                 may.insert(name.clone());
             }
         }
         (must, may)
-    }
-}
-
-impl Fleet {
-    /// A restart forgets which Nodes were deleted.
-    pub fn close_chapter(&mut self, crashed: bool) {
-        for machine in self.machines.values_mut() {
-            machine.registration = match machine.registration {
-                Registration::Present { .. } => Registration::Present { seen: true },
-                Registration::JustDeleted if crashed => Registration::Forgotten,
-                Registration::JustDeleted => Registration::Deleted,
-                settled => settled,
-            };
-        }
-    }
-
-    pub fn has_dying(&self) -> bool {
-        self.machines.values().any(|machine| machine.life == Life::Dying)
-    }
-
-    pub fn departed_addresses(&self) -> impl Iterator<Item = std::net::IpAddr> {
-        let departed = self.machines.values().filter(|it| !matches!(it.registration, Registration::Present { .. }));
-        departed.flat_map(|machine| machine.node.addresses.iter().copied())
-    }
-
-    /// The addresses of all machines, or only of those whose Node left unseen.
-    pub fn addresses(&self, forgotten_only: bool) -> impl Iterator<Item = std::net::IpAddr> {
-        let chosen =
-            self.machines.values().filter(move |it| !forgotten_only || it.registration == Registration::Forgotten);
-        chosen.flat_map(|machine| machine.node.addresses.iter().copied())
     }
 }

@@ -1,20 +1,29 @@
 //! Deterministic simulation: the real control loop and ARM client, against the simulator, on a paused clock.
 //!
-//! A seed picks the settings, and a story of churn, faults, other owners' edits and crashes. [`ledger`] checks the
-//! promises after every write, and [`settled`] checks where it all ends.
+//! A seed picks the settings, what a predecessor left, and a story of churn, faults, other owners' edits and crashes.
+//! [`ledger`] checks the promises after every write, [`ordeal`] what holds while trouble lasts, and [`settled`] where it
+//! all ends. An excuse is allowed only where no controller could pass, and says why.
 //!
 //! ```text
 //! AZLB_SEEDS=0..100000 cargo test --release --lib simulation::many_seeds -- --ignored --nocapture
 //! AZLB_SEED=42 cargo test --lib simulation::one_seed -- --ignored --nocapture
 //! ```
 
+mod allowances;
+mod details;
+mod fleet;
 mod leaks;
 mod ledger;
+mod legacy;
 mod machines;
+mod manifest;
+mod marks;
 mod neighbours;
+mod ordeal;
 mod sabotage;
 mod services;
 mod settled;
+mod story;
 mod wish;
 mod world;
 
@@ -22,30 +31,25 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 use std::sync::Mutex;
 
+use self::ledger::Verdict;
 pub use self::ledger::allocated;
 pub use self::wish::{insider, is_private, outsider};
 use self::world::World;
+use super::clock::on_paused_clock;
 
 const QUICK_SEEDS: Range<u64> = 0..24;
 
-/// What went wrong, if anything.
-type Verdict = Result<(), String>;
-
-pub fn on_paused_clock<T>(seed: u64, work: impl Future<Output = T>) -> T {
-    fastrand::seed(seed);
-    tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build().unwrap().block_on(work)
-}
-
 fn run(seed: u64) -> Verdict {
-    let play = || on_paused_clock(seed, async { World::new(seed).run(World::play).await });
+    let play = || on_paused_clock(seed, async { World::new(seed).live().await });
     catch_unwind(play).unwrap_or_else(|_| Err("something panicked".to_owned()))
 }
 
 /// The verdict, and the story with every call in between.
-fn replay(seed: u64) -> (Verdict, String) {
+fn replay(seed: u64, with_log: bool) -> (Verdict, String) {
     on_paused_clock(seed, async {
         let mut world = World::new(seed);
-        (world.run(World::play).await, world.transcript())
+        let _log = with_log.then(|| world.listen());
+        (world.live().await, world.transcript())
     })
 }
 
@@ -78,7 +82,7 @@ fn quick_seeds() {
 #[test]
 fn a_seed_repeats_exactly() {
     for seed in 0..2 {
-        assert!(replay(seed) == replay(seed), "seed {seed} took two different courses");
+        assert!(replay(seed, false) == replay(seed, false), "seed {seed} took two different courses");
     }
 }
 
@@ -93,7 +97,7 @@ fn many_seeds() {
 #[test]
 #[ignore = "prints the story of AZLB_SEED"]
 fn one_seed() {
-    let (verdict, transcript) = replay(std::env::var("AZLB_SEED").map_or(0, |seed| seed.parse().unwrap()));
+    let (verdict, transcript) = replay(std::env::var("AZLB_SEED").map_or(0, |seed| seed.parse().unwrap()), true);
     println!("{transcript}");
     verdict.unwrap();
 }

@@ -1,40 +1,33 @@
-//! Other owners, who edit the same resources, and the check that what they made survives.
+//! Other owners, who edit the same resources.
 
 use serde_json::{Value, json};
 
-use super::Verdict;
-use super::ledger::Ledger;
-use super::wish::USER_IP;
+use super::marks::{FOREIGN, Mark, essence};
+use super::wish::{FAR, PREFIX, USER_IP, twin};
 use super::world::World;
-use crate::model::{Kind, ResourceId};
-use crate::simulator::Azure;
+use crate::model::{Family, Kind, ResourceId};
 use crate::simulator::json::{children, is, link, merge, property, reference};
 
-/// Starts the name of everything that a neighbour makes.
-pub const FOREIGN: &str = "foreign";
-
-pub enum Mark {
-    /// Must stay exactly as it is.
-    Resource(ResourceId, Value),
-    /// A named child, which must stay and keep these properties.
-    Child(ResourceId, &'static str, Value),
-    /// An unknown property and a tag, which must stay for as long as the resource does.
-    Field(ResourceId, String),
-}
-
 impl World {
-    /// The user's own public IP, and one that only looks like the cluster's.
+    /// The user's own public IPs, prefixes and second group, and a public IP that only looks like the cluster's.
     pub fn add_foreign_addresses(&self) {
         let lookalike = json!({ "k8s-azure-service": "default/a", "k8s-azure-cluster-name": "another" });
-        self.add_public_ip(USER_IP, json!({ "owner": "user" }));
+        for (family, range) in [(Family::V4, "198.18.7.0/27"), (Family::V6, "2001:db8:7::/123")] {
+            self.add_public_ip(&twin(USER_IP, family), json!({ "owner": "user" }));
+            let prefix = self.azure.group().resource(Kind::PublicIpPrefix, &twin(PREFIX, family));
+            self.azure.insert(&prefix, json!({ "properties": { "ipPrefix": range } }));
+        }
+        self.azure.add_group(&self.azure.group().sibling(FAR));
         self.add_public_ip(&format!("{FOREIGN}-a0123456789abcdef0123456789abcde"), lookalike);
     }
 
     fn add_public_ip(&self, name: &str, tags: Value) -> ResourceId {
         let id = self.azure.group().resource(Kind::PublicIp, name);
-        let body = json!({ "sku": { "name": "Standard" }, "tags": tags, "properties": { "publicIPAllocationMethod": "Static" } });
+        let version = if name.ends_with("IPv6") { "IPv6" } else { "IPv4" };
+        let properties = json!({ "publicIPAllocationMethod": "Static", "publicIPAddressVersion": version });
+        let body = json!({ "sku": { "name": "Standard" }, "tags": tags, "properties": properties });
         let shown = self.azure.insert(&id, body);
-        self.ledger().marks.push(Mark::Resource(id.clone(), essence(shown)));
+        self.ledger().marks.0.push(Mark::Resource(id.clone(), essence(shown)));
         id
     }
 
@@ -42,7 +35,7 @@ impl World {
         let kind =
             [Kind::SecurityGroup, Kind::LoadBalancer, Kind::LoadBalancer, Kind::PublicIp, Kind::Nic, Kind::ScaleSet];
         let kind = kind[self.random.usize(..kind.len())];
-        let theirs = |id: &ResourceId| id.name() == USER_IP || id.name().starts_with(FOREIGN);
+        let theirs = |id: &ResourceId| id.name().starts_with(USER_IP) || id.name().starts_with(FOREIGN);
         let idle =
             self.azure.ids().into_iter().filter(|id| id.kind() == kind && !self.azure.is_busy(id) && !theirs(id));
         let Some(id) = self.random.choice(idle.collect::<Vec<_>>()) else { return };
@@ -58,7 +51,7 @@ impl World {
             _ => {
                 self.azure
                     .edit(&id, |it| merge(it, json!({ "tags": { &name: "kept" }, "properties": { &name: [1] } })));
-                self.ledger().marks.push(Mark::Field(id, name));
+                self.ledger().marks.0.push(Mark::Field(id, name));
             }
         }
     }
@@ -97,46 +90,6 @@ impl World {
     fn add_child(&self, id: &ResourceId, collection: &'static str, name: &str, properties: Value) {
         let child = json!({ "name": name, "properties": properties });
         self.azure.edit(id, |it| it["properties"][collection].as_array_mut().unwrap().push(child.clone()));
-        self.ledger().marks.push(Mark::Child(id.clone(), collection, child));
+        self.ledger().marks.0.push(Mark::Child(id.clone(), collection, child));
     }
-}
-
-impl Ledger {
-    pub fn check_marks(&mut self, azure: &Azure, written: &ResourceId) -> Verdict {
-        let id = written.root();
-        let concerns =
-            |mark: &Mark| matches!(mark, Mark::Resource(it, _) | Mark::Child(it, ..) | Mark::Field(it, _) if *it == id);
-        if !self.marks.iter().any(concerns) {
-            return Ok(());
-        }
-        let current = azure.get(&id).unwrap_or_default();
-        if current.is_null() {
-            self.marks.retain(|mark| !(concerns(mark) && matches!(mark, Mark::Field(..))));
-        }
-        for mark in self.marks.iter().filter(|mark| concerns(mark)) {
-            let (survives, what) = match mark {
-                Mark::Resource(_, made) => (essence(current.clone()) == *made, id.name()),
-                Mark::Field(_, name) => {
-                    (current["tags"][name] == "kept" && *property(&current, name) == json!([1]), name.as_str())
-                }
-                Mark::Child(_, collection, made) => {
-                    let holds = |child: &Value| {
-                        made["properties"].as_object().unwrap().iter().all(|(name, it)| property(child, name) == it)
-                    };
-                    let found = children(&current, collection).iter().find(|child| child["name"] == made["name"]);
-                    (found.is_some_and(holds), made["name"].as_str().unwrap())
-                }
-            };
-            if !survives {
-                return Err(format!("foreign content lost: {what}"));
-            }
-        }
-        Ok(())
-    }
-}
-
-/// A public IP without what changes when a frontend takes it.
-fn essence(mut public_ip: Value) -> Value {
-    merge(&mut public_ip, json!({ "etag": null, "properties": { "ipConfiguration": null } }));
-    public_ip
 }

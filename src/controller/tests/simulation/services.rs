@@ -1,86 +1,119 @@
 //! What users do to Services, and what each change does to azlb's promises.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use serde_json::json;
 
 use super::ledger::Record;
-use super::wish::{Address, Sources, Wish, is_private};
+use super::wish::{Address, Extra, Port, Sources, Wish, is_private};
 use super::world::World;
+use crate::config::PoolKind;
 use crate::model::{Base, Family, Protocol, ServiceKey};
 use crate::simulator::service;
 
-/// `a` and `b` draw from the same ports, and so share security rules. The others have ports of their own, and so can
-/// share addresses.
-const NAMES: [&str; 4] = ["a", "b", "c", "d"];
+/// `a` and `b` draw from the same ports, and so share security rules. `c` and `d` have ports of their own, and so can
+/// share addresses. Nobody shares with [`LONER`], so it may ask for what takes a whole address.
+pub const NAMES: [&str; 5] = ["a", "b", "c", "d", LONER];
+pub const LONER: &str = "e";
 
-fn ports_of(key: &ServiceKey) -> [(Protocol, u16); 3] {
+pub fn ports_of(key: &ServiceKey) -> [Port; 3] {
     let first = match key.name() {
         "c" => 8000,
         "d" => 9000,
+        LONER => 7000,
         _ => 80,
     };
     [(Protocol::Tcp, first), (Protocol::Udp, first), (Protocol::Tcp, first + 1)]
 }
 
 impl World {
+    pub fn any_key(&mut self) -> ServiceKey {
+        ServiceKey::new("default", NAMES[self.random.usize(..NAMES.len())])
+    }
+
     pub fn change_service(&mut self) {
-        let key = ServiceKey::new("default", NAMES[self.random.usize(..NAMES.len())]);
-        if self.cluster.get(&key).is_none() {
-            let mut wish = Wish::plain(ports_of(&key)[0]);
-            for _ in 0..self.random.u8(..5) {
-                self.vary(&key, &mut wish);
+        let key = self.any_key();
+        self.change(&key);
+    }
+
+    pub fn change(&mut self, key: &ServiceKey) {
+        if self.cluster.get(key).is_none() {
+            let mut wish = Wish { serial: self.random.u16(..), ..Wish::plain(ports_of(key)[0]) };
+            for _ in 0..self.random.u8(..7) {
+                self.vary(key, &mut wish);
             }
-            return self.create(&key, wish);
+            if key.name() == LONER && self.settings.pool_kind == PoolKind::Nics && self.random.bool() {
+                self.add_link(&mut wish);
+            }
+            return self.create(key, wish);
         }
-        let Some(mut wish) = self.wish_of(&key) else { return };
+        let Some(mut wish) = self.wish_of(key) else { return };
         match self.random.u8(..12) {
             _ if wish.is_frozen() && self.random.bool() => (wish.paused, wish.invalid) = (false, false),
-            0 | 1 if !wish.paused => return self.delete(&key),
-            2 if !wish.is_frozen() && wish.balanced => return self.restore(&key, wish),
+            0 | 1 if !wish.paused => return self.delete(key),
+            2 if !wish.is_frozen() && wish.balanced => return self.restore(key, wish),
             3 if wish.balanced && self.random.bool() => wish.paused = true,
             3 if wish.balanced => wish.invalid = true,
             4 if !wish.is_frozen() => {
                 wish.balanced = !wish.balanced;
-                wish.address = Address::Generated;
+                if matches!(wish.address, Address::UsersOwn | Address::Shared(_)) {
+                    wish.address = Address::Generated;
+                }
             }
-            _ => self.vary(&key, &mut wish),
+            _ => self.vary(key, &mut wish),
         }
-        self.edit(&key, wish);
+        self.edit(key, wish);
     }
 
-    fn wish_of(&self, key: &ServiceKey) -> Option<Wish> {
+    pub fn wish_of(&self, key: &ServiceKey) -> Option<Wish> {
         self.ledger().services.get(key).filter(|record| !record.deleted).map(|record| record.wish.clone())
     }
 
+    /// A link cannot be renamed or switched off, so a Service has it from the start or not at all.
+    fn add_link(&mut self, wish: &mut Wish) {
+        (wish.internal, wish.address, wish.families, wish.local) = (true, Address::Subnet, vec![Family::V4], false);
+        wish.extras.extend([Extra::Link].into_iter().chain(self.random.bool().then_some(Extra::TunedLink)));
+    }
+
     fn vary(&mut self, key: &ServiceKey, wish: &mut Wish) {
-        let can_share = key.name() > "b" && wish.balanced && wish.families == [Family::V4];
-        match self.random.u8(..12) {
+        let can_share = matches!(key.name(), "c" | "d") && wish.balanced;
+        let can_move = !wish.has(Extra::Link) && !wish.has(Extra::HaPorts);
+        let before = (wish.internal, wish.address);
+        match self.random.u8(..17) {
             0 | 1 => wish.sources = [Sources::Anyone, Sources::Ranges, Sources::MoreRanges][self.random.usize(..3)],
             2 if wish.deny_all => wish.deny_all = false,
             2 => (wish.deny_all, wish.sources) = (true, Sources::Ranges),
-            3 | 4 => (wish.internal, wish.address) = (!wish.internal, Address::Generated),
+            3 | 4 if can_move => (wish.internal, wish.address) = (!wish.internal, Address::Generated),
             5 => wish.floating_ip = !wish.floating_ip,
-            6 => wish.local = !wish.local,
+            6 if !wish.has(Extra::TunedLink) => wish.local = !wish.local,
             7 => wish.retain = !wish.retain,
-            8 if self.fleet.dual_stack && wish.address == Address::Generated => match wish.families[..] {
-                // A Service's first family is fixed once it exists.
-                [Family::V4] if self.cluster.get(key).is_none() && self.random.bool() => {
-                    wish.families = vec![Family::V6]
+            8 if self.fleet.dual_stack && can_move && !matches!(wish.address, Address::Shared(_)) => {
+                match wish.families[..] {
+                    // A Service's first family is fixed once it exists.
+                    [Family::V4] if self.cluster.get(key).is_none() && !self.one_in(3) => {
+                        wish.families = vec![Family::V6]
+                    }
+                    [first] => wish.families.extend(Family::BOTH.into_iter().find(|family| *family != first)),
+                    _ => wish.families.truncate(1),
                 }
-                [first] => wish.families.extend(Family::BOTH.into_iter().find(|family| *family != first)),
-                _ => wish.families.truncate(1),
-            },
+            }
             9 | 10 if can_share => {
-                let others = self
-                    .ledger()
-                    .services
-                    .values()
-                    .filter_map(|it| it.held.get(&Family::V4).copied())
-                    .collect::<Vec<_>>();
-                (wish.address, wish.internal) = match self.random.choice(others) {
+                (wish.address, wish.internal) = match self.random.choice(self.addresses_to_share(wish)) {
                     Some(address) if !self.one_in(4) => (Address::Shared(address), is_private(address)),
                     _ => (Address::UsersOwn, false),
                 };
             }
+            9..=11 if can_move => {
+                let is_loner = key.name() == LONER;
+                wish.address = match (wish.internal, wish.address) {
+                    (true, Address::Generated) if is_loner => Address::Subnet,
+                    (false, Address::Generated) if is_loner && self.random.bool() => Address::Far,
+                    (false, Address::Generated) => Address::Prefixed,
+                    _ => Address::Generated,
+                };
+            }
+            12..=14 => self.vary_extras(key, wish),
             _ => {
                 let port = ports_of(key)[self.random.usize(..3)];
                 if !wish.ports.insert(port) && wish.ports.len() > 1 {
@@ -88,72 +121,106 @@ impl World {
                 }
             }
         }
+        if before != (wish.internal, wish.address) {
+            wish.serial = self.random.u16(..);
+        }
+    }
+
+    fn addresses_to_share(&self, wish: &Wish) -> Vec<IpAddr> {
+        let [family] = wish.families[..] else { return Vec::new() };
+        let ledger = self.ledger();
+        let others = ledger.services.iter().filter(|(key, _)| key.name() != LONER);
+        others.filter_map(|(_, record)| record.held.get(&family).copied()).collect()
+    }
+
+    fn vary_extras(&mut self, key: &ServiceKey, wish: &mut Wish) {
+        let mut choices =
+            vec![Extra::AnnotatedRanges, Extra::Tuned, Extra::TunedPort, Extra::UnprobedPort, Extra::IdlePort];
+        choices.extend((self.settings.pool_kind == PoolKind::Addresses).then_some(Extra::SelectsNodes));
+        if key.name() == LONER {
+            choices.extend([Extra::Labelled, Extra::Additional, Extra::OwnSecurity]);
+            choices.extend(self.settings.several_balancers.then_some(Extra::Placed));
+            choices.extend([Extra::HaPorts; 3].into_iter().filter(|_| wish.address == Address::Subnet));
+        }
+        let extra = choices[self.random.usize(..choices.len())];
+        if !wish.extras.insert(extra) {
+            wish.extras.remove(&extra);
+        }
     }
 
     pub fn create(&mut self, key: &ServiceKey, wish: Wish) {
         self.tell(format!("create {key}: {wish}"));
-        self.cluster.create(service(key.as_str(), wish.patch(self.settings.owner.class())));
-        // Only a list leads to an unattached address, so a restart loses sight of one that lists do not show yet.
-        let can_be_found = !self.lists_lag;
-        let retained = self.ledger().retained.remove(key).filter(|_| wish.has_generated_public_ip() && can_be_found);
-        let held = retained.into_iter().flatten().map(|address| (Family::of(address), address));
+        self.note_predecessor(key);
+        let mut object = service(key.as_str(), json!({}));
+        wish.write(&mut object, &self.settings);
+        self.cluster.create(object);
+        let retained = self.ledger().retained.remove(key);
+        let retained = retained.filter(|(old, _)| wish.is_placed_like(old));
+        let held = retained.into_iter().flat_map(|(_, all)| all).map(|address| (Family::of(address), address));
         let held = held.filter(|(family, _)| wish.families.contains(family)).collect();
         self.open_record(key, wish, held);
     }
 
-    /// A restored Service gets a public address back. Nothing ties an internal one to it.
     fn restore(&mut self, key: &ServiceKey, wish: Wish) {
         self.tell(format!("restore {key}"));
         self.cluster.restore(key);
         let mut old = self.ledger().services.remove(key).unwrap();
         self.allowances.note_orphan(key, &old);
-        old.held.retain(|_, address| !is_private(*address));
+        // A private address has no tags, and azlb may have died before it could note whose it is.
+        old.held.retain(|_, address| !is_private(*address) || old.is_settled);
         self.open_record(key, wish, old.held);
     }
 
-    fn open_record(&mut self, key: &ServiceKey, wish: Wish, held: BTreeMap<Family, std::net::IpAddr>) {
+    pub fn open_record(&mut self, key: &ServiceKey, wish: Wish, held: BTreeMap<Family, IpAddr>) {
         let base = Base::from_uid(&self.cluster.get(key).unwrap().metadata.uid.unwrap());
         self.tell(format!("{key} is {base}"));
         self.allowances.note_wish(key, &wish);
-        let (guarded, ever_floating) = (wish.is_restricted(), wish.floating_ip);
+        let guarded = wish.is_restricted();
         let record =
-            Record { wish, base, deleted: false, held, moving: false, guarded, ever_floating, served: Vec::new() };
+            Record { wish, base, deleted: false, held, moving: false, is_settled: false, guarded, served: Vec::new() };
         self.ledger().services.insert(key.clone(), record);
     }
 
-    fn edit(&mut self, key: &ServiceKey, wish: Wish) {
+    pub fn edit(&mut self, key: &ServiceKey, wish: Wish) {
         self.tell(format!("edit {key}: {wish}"));
-        self.cluster.merge(key, wish.patch(self.settings.owner.class()));
+        self.cluster.update(key, |service| wish.write(service, &self.settings));
         self.allowances.note_change(key);
         self.allowances.note_wish(key, &wish);
         let mut ledger = self.ledger();
         let record = ledger.services.get_mut(key).unwrap();
         let old = &record.wish;
-        if (old.balanced, old.internal, old.address) != (wish.balanced, wish.internal, wish.address) {
+        if !wish.is_placed_like(old) {
             record.held.clear();
             record.moving = true;
         }
         record.held.retain(|family, _| wish.families.contains(family));
         record.moving |= wish.families.len() < old.families.len();
-        if !wish.serves_like(old) {
-            record.served.clear();
-        }
+        record.is_settled &= !record.moving && wish.families == old.families;
+        record.served.retain(|(listener, _)| {
+            wish.leads_like(old)
+                && wish.families.contains(&Family::of(listener.address))
+                && wish.open_ports().any(|port| port == (listener.protocol, listener.port))
+        });
         record.guarded &= wish.is_restricted();
-        record.ever_floating |= wish.floating_ip;
         record.wish = wish;
     }
 
-    fn delete(&mut self, key: &ServiceKey) {
+    pub fn delete(&mut self, key: &ServiceKey) {
         self.tell(format!("delete {key}"));
+        let is_watched = self.cluster.get(key).is_some_and(|service| service.metadata.finalizers.is_some());
         self.cluster.delete(key);
         self.allowances.note_change(key);
         let mut ledger = self.ledger();
         let record = ledger.services.get_mut(key).unwrap();
-        record.deleted = true;
+        let was_deleted = std::mem::replace(&mut record.deleted, true);
         record.served.clear();
-        let held = std::mem::take(&mut record.held);
-        if record.wish.retain && record.wish.has_generated_public_ip() {
-            ledger.retained.insert(key.clone(), held.into_values().collect());
+        let (held, wish) = (std::mem::take(&mut record.held), record.wish.clone());
+        if wish.retain && wish.has_generated_address() && !was_deleted {
+            ledger.retained.insert(key.clone(), (wish.clone(), held.into_values().collect()));
+        }
+        drop(ledger);
+        if is_watched && wish.balanced && !wish.retain {
+            self.allowances.note_waiver(key);
         }
     }
 

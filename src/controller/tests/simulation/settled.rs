@@ -3,14 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
-use super::Verdict;
-use super::ledger::Record;
-use super::wish::{Address, Sources, USER_IP, insider, is_private, outsider};
+use super::ledger::{Record, Verdict, published};
+use super::ordeal::Affliction;
+use super::wish::{ADDITIONAL, Extra, Sources, guest, insider, is_private, outsider};
 use super::world::{DOWNTIME, RESYNC, World};
-use crate::model::{Base, Family, Kind, Protocol, ServiceKey};
-use crate::simulator::json::{address, children, is, items, property, text};
+use crate::model::{Family, Kind, Protocol, ServiceKey};
+use crate::simulator::json::{is, property};
 use crate::simulator::{Call, Listener};
 
 /// Longer than a watch ever lags.
@@ -27,60 +25,91 @@ impl World {
     pub async fn settle(&mut self) -> Verdict {
         self.tell("faults end");
         self.end_trouble();
-        let crashed = std::mem::take(&mut self.ledger().crashed);
-        let mut waited = FIRST_LOOK;
-        self.wait(waited).await?;
-        loop {
-            self.finish_deleting_blockers();
-            if crashed && waited > self.calm() {
-                self.repair_machines();
-            }
-            self.fleet.close_chapter(crashed);
-            match self.check_converged() {
-                Ok(()) => break,
-                Err(why) if waited > PATIENCE => return Err(format!("not converged: {why}")),
-                Err(_) => self.wait(waited / 2).await?,
-            }
-            waited += waited / 2;
-        }
+        let was_absent = std::mem::take(&mut self.ledger().was_absent);
+        self.fleet.close_chapter(was_absent);
+        self.wait_until(PATIENCE, |world| world.check_converged(&Affliction::Nothing)).await?;
         self.tell("settled");
         self.renew_promises();
         Ok(())
     }
 
-    fn check_converged(&self) -> Verdict {
+    pub async fn wait_until(&mut self, patience: Duration, check: impl Fn(&Self) -> Verdict) -> Verdict {
+        let mut waited = FIRST_LOOK;
+        self.wait(waited).await?;
+        loop {
+            self.finish_deleting_blockers();
+            match check(self) {
+                Ok(()) => return Ok(()),
+                Err(why) if waited > patience => return Err(format!("not converged: {why}")),
+                Err(_) => self.wait(waited / 2).await?,
+            }
+            waited += waited / 2;
+        }
+    }
+
+    pub fn check_converged(&self, affliction: &Affliction) -> Verdict {
         let ledger = self.ledger();
         let listeners = self.azure.listeners();
-        for (key, record) in ledger.services.iter().filter(|(_, record)| record.deleted || !record.wish.is_frozen()) {
+        for (key, record) in ledger.services.iter().filter(|(_, record)| !record.wish.paused) {
             let own: Vec<&Listener> = listeners.iter().filter(|listener| record.owns(listener)).collect();
-            let verdict = if record.deleted || !record.wish.balanced {
-                self.check_released(key, &own)
-            } else {
-                self.check_served(key, record, &own, &ledger.cut_short)
-                    .and_then(|()| self.allowances.check_replaced(key, &listeners))
-            };
+            let is_locked = *affliction == Affliction::SecurityGroup;
+            let verdict = self.check_closed(record, &own, !is_locked).and_then(|()| {
+                if is_locked || *affliction == Affliction::Service(key.clone()) {
+                    Ok(())
+                } else if record.deleted || !record.wish.balanced {
+                    self.check_released(key, &own)
+                } else if record.wish.invalid {
+                    Ok(())
+                } else {
+                    self.check_served(key, record, &own, affliction)?;
+                    self.allowances.check_replaced(key, &listeners)
+                }
+            });
             verdict.map_err(|why| format!("{key} {why}; its condition is {:?}", self.cluster.condition(key)))?;
         }
-        for resource in [Kind::LoadBalancer, Kind::SecurityGroup].into_iter().flat_map(|kind| self.azure.list(kind)) {
-            let state = property(&resource, "provisioningState");
-            // Repairing it would put a frozen or vanished Service's part of the failed write into effect.
-            let is_frozen = |part: &Value| {
-                let base = Base::leading(text(&part["name"]));
-                base.is_some() && ledger.services.values().all(|it| Some(it.base) != base || it.wish.is_frozen())
-            };
-            let frontends = children(&resource, "frontendIPConfigurations");
-            if !(is(state, "Succeeded")
-                || is(state, "Failed") && !frontends.is_empty() && frontends.iter().all(is_frozen))
-            {
-                return Err(format!("{} is {state}", resource["name"]));
+        if *affliction == Affliction::Nothing { self.check_at_rest() } else { Ok(()) }
+    }
+
+    fn check_at_rest(&self) -> Verdict {
+        for kind in [Kind::LoadBalancer, Kind::SecurityGroup, Kind::PublicIp, Kind::Nic, Kind::Instance] {
+            for resource in self.azure.list(kind) {
+                let state = property(&resource, "provisioningState");
+                let is_shared = matches!(kind, Kind::LoadBalancer | Kind::SecurityGroup);
+                if is(state, "Updating")
+                    || is(state, "Deleting") && kind != Kind::Instance
+                    || is(state, "Failed") && is_shared
+                {
+                    return Err(format!("{} is {state}", resource["name"]));
+                }
             }
         }
-        let mut others = [Kind::PublicIp, Kind::Nic, Kind::Instance].into_iter().flat_map(|kind| self.azure.list(kind));
-        let is_written = |it: &Value| {
-            let state = property(it, "provisioningState");
-            is(state, "Updating") || is(state, "Deleting") && it["instanceId"].is_null()
-        };
-        others.find(is_written).map_or(Ok(()), |it| Err(format!("{} is being written", it["name"])))
+        Ok(())
+    }
+
+    /// Design rule 8: what a Service no longer allows is closed, whatever else is wrong with it.
+    fn check_closed(&self, Record { wish, deleted, .. }: &Record, own: &[&Listener], can_restrict: bool) -> Verdict {
+        for Listener { address, protocol, port, .. } in own.iter().copied() {
+            // HA ports lead any port to the nodes.
+            let probed = if *port == 0 { wish.ports.first().unwrap().1 } else { *port };
+            let reach = |client| self.azure.reach(*address, *protocol, probed, client);
+            let place = format!("at {address} {protocol} {port}");
+            let is_wanted = match port {
+                0 => wish.has(Extra::HaPorts),
+                _ => wish.has(Extra::HaPorts) || wish.open_ports().any(|it| it == (*protocol, *port)),
+            };
+            if (*deleted || !wish.balanced || !is_wanted) && !reach(insider(*address)).is_empty() {
+                return Err(format!("still serves {place}"));
+            }
+            let strangers = [Some(outsider(*address)), (wish.sources == Sources::Ranges).then(|| guest(*address))];
+            // Ranges alone do not keep the virtual network from a private address that it is leaving.
+            let is_enforced = wish.is_restricted() && (wish.deny_all || !is_private(*address));
+            for stranger in strangers.into_iter().flatten().filter(|_| can_restrict && is_enforced) {
+                if let Some(node) = reach(stranger).first() {
+                    return Err(format!("{place} lets {stranger} reach {node}"));
+                }
+            }
+        }
+        Ok(())
     }
 
     fn check_released(&self, key: &ServiceKey, own: &[&Listener]) -> Verdict {
@@ -92,103 +121,68 @@ impl World {
         }
     }
 
-    fn check_served(
-        &self,
-        key: &ServiceKey,
-        record: &Record,
-        own: &[&Listener],
-        cut_short: &BTreeSet<String>,
-    ) -> Verdict {
-        let (wish, published) = (&record.wish, self.cluster.ingress(key));
-        if !self.cluster.condition(key).is_some_and(|condition| condition.ready) {
+    fn check_served(&self, key: &ServiceKey, record: &Record, own: &[&Listener], affliction: &Affliction) -> Verdict {
+        let (wish, addresses) = (&record.wish, published(&self.cluster, key));
+        let is_delayed = matches!(affliction, Affliction::Node(_));
+        if !self.cluster.condition(key).is_some_and(|condition| condition.ready || is_delayed) {
             return Err("is not ready".to_owned());
         }
-        let pinned = match wish.address {
-            Address::Generated => None,
-            Address::Shared(address) => Some(address),
-            Address::UsersOwn => address(property(
-                &self.azure.get(&self.azure.group().resource(Kind::PublicIp, USER_IP)).unwrap(),
-                "ipAddress",
-            )),
-        };
-        let fits = |it: &std::net::IpAddr| {
-            wish.families.contains(&Family::of(*it))
-                && is_private(*it) == wish.internal
-                && pinned.is_none_or(|pinned| pinned == *it)
-        };
-        if published.len() != wish.families.len() || !published.iter().all(fits) {
-            return Err(format!("publishes {published:?}"));
+        let families: BTreeSet<Family> = addresses.iter().copied().map(Family::of).collect();
+        if addresses.len() != wish.families.len()
+            || families != wish.families.iter().copied().collect()
+            || self.cluster.ingress(key).contains(&ADDITIONAL) != wish.has(Extra::Additional)
+        {
+            return Err(format!("publishes {:?}", self.cluster.ingress(key)));
         }
+        addresses.iter().try_for_each(|address| self.check_address(wish, *address))?;
+        let ports: Vec<_> =
+            if wish.has(Extra::HaPorts) { vec![(Protocol::Tcp, 0)] } else { wish.open_ports().collect() };
         let wanted: BTreeSet<_> =
-            published.iter().flat_map(|it| wish.ports.iter().map(|(protocol, port)| (*it, *protocol, *port))).collect();
+            addresses.iter().flat_map(|it| ports.iter().map(|(protocol, port)| (*it, *protocol, *port))).collect();
         let found: BTreeSet<_> = own.iter().map(|it| (it.address, it.protocol, it.port)).collect();
         if wanted != found {
             return Err(format!("listens on {found:?} rather than {wanted:?}"));
         }
-        own.iter().try_for_each(|listener| self.check_listener(key, record, listener, cut_short))
+        own.iter().try_for_each(|listener| self.check_rule(key, record, listener))?;
+        self.check_entries(wish, &addresses)?;
+        record.entrances(own).iter().try_for_each(|listener| self.check_open(record, listener, affliction))
     }
 
-    fn check_listener(
-        &self,
-        key: &ServiceKey,
-        Record { wish, .. }: &Record,
-        listener: &Listener,
-        cut_short: &BTreeSet<String>,
-    ) -> Verdict {
+    fn check_open(&self, Record { wish, .. }: &Record, listener: &Listener, affliction: &Affliction) -> Verdict {
         let Listener { address, protocol, port, .. } = *listener;
-        let place = format!("at {address} {protocol} {port}");
-        let (must, may) = self.expected_nodes(&listener.balancer);
-        let reached = self.azure.reach(address, protocol, port, insider(address));
-        if !must.is_subset(&reached) || !reached.is_subset(&may) {
-            return Err(format!("{place} reaches {reached:?} rather than {must:?}"));
-        }
-        let is_excused = |node: &String| !wish.floating_ip && (self.is_forgotten(node) || cut_short.contains(node));
-        let strangers = self.azure.reach(address, protocol, port, outsider(address));
-        if wish.sources == Sources::Anyone && reached.symmetric_difference(&strangers).any(|node| !is_excused(node)) {
-            return Err(format!("{place} is closed to some"));
-        }
-        let enforceable = !(wish.internal && address.is_ipv6() && wish.floating_ip);
-        if wish.is_restricted() && enforceable && !strangers.iter().all(is_excused) {
-            return Err(format!("{place} lets anyone reach {strangers:?}"));
-        }
-        let spec = json!(self.cluster.get(key).unwrap().spec);
-        let own_port =
-            items(&spec["ports"]).iter().find(|it| it["port"] == port && text(&it["protocol"]) == protocol.to_string());
-        let probe = match &self.settings.shared_probe {
-            _ if wish.local => spec["healthCheckNodePort"].as_u64(),
-            Some(shared) => Some(shared.port.into()),
-            None => own_port.and_then(|it| it["nodePort"].as_u64()).filter(|_| protocol == Protocol::Tcp),
-        };
-        if listener.probe.map(u64::from) != probe {
-            return Err(format!("{place} probes {:?} rather than {probe:?}", listener.probe));
+        let (mut must, may) = self.expected_nodes(&listener.balancer, wish);
+        must.retain(|node| *affliction != Affliction::Node(node.clone()));
+        let clients = [
+            (insider(address), Sources::Ranges),
+            (guest(address), Sources::MoreRanges),
+            (outsider(address), Sources::Anyone),
+        ];
+        for (client, _) in clients.into_iter().filter(|(_, needs)| *needs <= wish.sources) {
+            let reached = self.azure.reach(address, protocol, port, client);
+            if !must.is_subset(&reached) || !reached.is_subset(&may) {
+                return Err(format!(
+                    "at {address} {protocol} {port} lets {client} reach {reached:?} rather than {must:?}"
+                ));
+            }
         }
         Ok(())
     }
 
-    fn renew_promises(&mut self) {
+    pub fn renew_promises(&mut self) {
         let listeners = self.azure.listeners();
         let mut settled = Vec::new();
         let mut ledger = self.ledger();
         ledger.services.retain(|_, record| !record.deleted);
-        // Nothing of a frozen Service changes, so its deny rule learns of no new node.
-        if ledger.services.values().all(|record| !record.wish.is_frozen()) {
-            ledger.newcomers.clear();
-        }
         for (key, record) in ledger.services.iter_mut().filter(|(_, record)| !record.wish.is_frozen()) {
-            record.held = self.cluster.ingress(key).into_iter().map(|address| (Family::of(address), address)).collect();
-            record.moving = false;
-            record.guarded = record.wish.is_restricted();
-            record.ever_floating = record.wish.floating_ip;
-            let own = listeners.iter().filter(|listener| record.owns(listener));
-            record.served = own.map(|listener| (listener.clone(), self.expected_nodes(&listener.balancer).0)).collect();
+            record.held = published(&self.cluster, key).into_iter().map(|it| (Family::of(it), it)).collect();
+            (record.moving, record.is_settled, record.guarded) = (false, true, record.wish.is_restricted());
+            let own: Vec<&Listener> = listeners.iter().filter(|listener| record.owns(listener)).collect();
+            let nodes = |listener: &Listener| self.expected_nodes(&listener.balancer, &record.wish).0;
+            record.served = record.entrances(&own).into_iter().map(|it| (it.clone(), nodes(&it))).collect();
             settled.push(key.clone());
         }
-        let has_frozen = ledger.services.values().any(|record| record.wish.is_frozen());
         drop(ledger);
-        if has_frozen {
-            self.allowances.note_frozen_entries(self.fleet.departed_addresses());
-        }
-        settled.iter().for_each(|key| self.allowances.note_settled(key));
+        settled.iter().for_each(|key| self.allowances.note_settled(key, &published(&self.cluster, key)));
     }
 
     /// A settled cluster costs no write, at a resync or at a restart.
@@ -200,7 +194,8 @@ impl World {
         let died = self.azure.calls().last().map(|call| call.at).unwrap_or_default();
         self.crash();
         self.wait(DOWNTIME + FIRST_LOOK).await?;
-        // Only a refusal tells that a dying instance still holds an emptied load balancer, and a restart forgets it.
+        // Azure shows a write that an instance's deletion cut short as made. Only a refusal tells that the instance
+        // still holds an emptied load balancer, so any controller has to try.
         let is_probe = |call: &Call| {
             self.fleet.has_dying() && call.code.as_deref() == Some("LoadBalancerInUseByVirtualMachineScaleSet")
         };
@@ -213,7 +208,9 @@ impl World {
         match (write, self.cluster.patches().get(patches)) {
             (Some(call), _) => Err(format!("needless write: {call}")),
             (_, Some(patch)) => Err(format!("needless patch: {patch:?}")),
-            (None, None) => self.check_converged().map_err(|why| format!("no longer converged: {why}")),
+            (None, None) => {
+                self.check_converged(&Affliction::Nothing).map_err(|why| format!("no longer converged: {why}"))
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One run: its settings, the controller's many lives, and the order of the story.
+//! One run: its settings, the controller's many lives, and the checks after each write.
 
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
@@ -6,11 +6,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
+use tracing::subscriber::DefaultGuard;
 
-use super::Verdict;
-use super::leaks::Allowances;
-use super::ledger::Ledger;
-use super::machines::Fleet;
+use super::allowances::Allowances;
+use super::fleet::Fleet;
+use super::ledger::{Ledger, Verdict};
 use crate::azure::HttpArmClient;
 use crate::config::{BalancerConfig, PoolKind, Settings, SharedProbe};
 use crate::controller::Controller;
@@ -20,7 +20,6 @@ use crate::telemetry::Telemetry;
 
 pub const RESYNC: Duration = Duration::from_secs(60);
 pub const DOWNTIME: Duration = Duration::from_secs(3);
-const STEPS: usize = 14;
 
 pub struct World {
     pub azure: Azure,
@@ -43,6 +42,18 @@ struct Story(Instant, Arc<Mutex<Vec<(Duration, String)>>>);
 impl Story {
     fn tell(&self, line: String) {
         self.1.lock().unwrap().push((self.0.elapsed(), line));
+    }
+}
+
+/// Takes the controller's log.
+impl std::io::Write for Story {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        self.tell(format!("    {}", String::from_utf8_lossy(line).trim()));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }
 
@@ -96,6 +107,13 @@ impl World {
         self.story.tell(line.into());
     }
 
+    /// Puts the controller's log in the transcript, for as long as the result lives.
+    pub fn listen(&self) -> DefaultGuard {
+        let story = self.story.clone();
+        let log = tracing_subscriber::fmt().with_writer(move || story.clone()).without_time().with_target(false);
+        tracing::subscriber::set_default(log.with_ansi(false).finish())
+    }
+
     pub fn transcript(&self) -> String {
         let story = self.story.1.lock().unwrap().clone();
         let story = story.into_iter().map(|(at, line)| (at, format!("{:8.3} # {line}\n", at.as_secs_f64())));
@@ -120,7 +138,7 @@ impl World {
     }
 
     pub fn crash(&self) {
-        self.ledger().note_crash();
+        self.ledger().was_absent = true;
         self.kill.notify_waiters();
     }
 
@@ -148,85 +166,13 @@ impl World {
         }
     }
 
-    pub async fn play(&mut self) -> Verdict {
-        self.change_service();
-        for _ in 0..STEPS {
-            let longest = [0, 500, 5_000, 40_000][self.random.usize(..4)];
-            let pause = Duration::from_millis(self.random.u64(..=longest));
-            self.wait(pause).await?;
-            match self.random.u8(..20) {
-                0..9 => self.change_service(),
-                9..12 => self.change_machine(),
-                12..14 => self.act_as_neighbour(),
-                14..17 => self.make_trouble(),
-                _ => self.settle().await?,
-            }
-        }
-        self.thaw_services();
-        self.settle().await?;
-        self.check_quiet().await?;
-        self.delete_services();
-        self.settle().await?;
-        self.check_nothing_leaked().await
-    }
-
-    fn make_trouble(&mut self) {
-        let count = self.random.usize(1..5);
-        let line = match self.random.u8(..10) {
-            0..3 => {
-                self.azure.fail_at_random(count as f64 / 10.0);
-                format!("{count} in 10 ARM writes fail")
-            }
-            3..6 => {
-                self.ledger().crash_in = Some(count);
-                format!("the controller will die after {count} writes")
-            }
-            6 => {
-                self.crash();
-                return;
-            }
-            7 => {
-                self.cluster.fail_patches(count / 2);
-                self.cluster.lose_patch_replies(count.div_ceil(2));
-                format!("{count} patches fail")
-            }
-            8 => {
-                self.cluster.delay_watches(Duration::from_secs(count as u64));
-                format!("watches lag by {count} s")
-            }
-            _ if self.disconnected => return self.reconnect(),
-            _ => {
-                self.disconnected = true;
-                self.cluster.disconnect();
-                "watches are cut".to_owned()
-            }
-        };
-        self.tell(line);
-    }
-
-    fn reconnect(&mut self) {
-        if std::mem::take(&mut self.disconnected) {
-            self.tell("watches list again");
-            self.cluster.reconnect();
-        }
-    }
-
-    pub fn end_trouble(&mut self) {
-        self.azure.clear_faults();
-        self.cluster.fail_patches(0);
-        self.cluster.lose_patch_replies(0);
-        self.cluster.delay_watches(Duration::ZERO);
-        self.reconnect();
-        self.ledger().crash_in = None;
-    }
-
     fn check_every_write(&self) {
         let (ledger, cluster, kill, story) =
             (self.ledger.clone(), self.cluster.clone(), self.kill.clone(), self.story.clone());
         self.azure.after_write(move |azure, id, stage| {
             let mut ledger = ledger.lock().unwrap();
             let verdict =
-                ledger.note_published(&cluster).and_then(|()| ledger.check_marks(azure, id)).and_then(
+                ledger.note_published(&cluster).and_then(|()| ledger.marks.check(azure, id)).and_then(
                     |()| match stage {
                         Stage::Accepted if id.kind().is_machine() => Ok(()),
                         Stage::Accepted => ledger.check_addresses(azure),
@@ -240,7 +186,7 @@ impl World {
             if stage == Stage::Accepted {
                 ledger.crash_in = ledger.crash_in.map(|writes| writes - 1);
                 if ledger.crash_in.take_if(|writes| *writes == 0).is_some() {
-                    ledger.note_crash();
+                    ledger.was_absent = true;
                     kill.notify_waiters();
                 }
             }
@@ -265,6 +211,9 @@ fn settings(azure: &Azure, random: &mut Rng) -> Settings {
     }
     if random.u8(..8) == 0 {
         settings.shared_probe = Some(SharedProbe { port: 10256, path: "/healthz".to_owned() });
+    }
+    if random.u8(..3) == 0 {
+        settings.tags.set("team", "shop");
     }
     settings
 }

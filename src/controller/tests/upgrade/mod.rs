@@ -10,13 +10,12 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::json;
 
-use self::state::State;
+use self::state::{SETTLED, State, directory};
+use super::clock::on_paused_clock;
 use super::rig::Rig;
-use super::simulation::{allocated, insider, is_private, on_paused_clock, outsider};
+use super::simulation::{allocated, insider, is_private, outsider};
 use crate::model::{Base, Kind};
 use crate::simulator::json::{children, one_or_many};
-
-const SETTLED: &str = "settled";
 
 type Outcome = Result<(), String>;
 
@@ -29,10 +28,6 @@ struct Moment {
     state: State,
     /// Where the release that saved it went on to settle.
     end: State,
-}
-
-fn directory() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/upgrade")
 }
 
 fn moments_in(file: &Path) -> Vec<Moment> {

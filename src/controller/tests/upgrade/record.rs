@@ -4,8 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use super::state::{self, State};
-use super::{SETTLED, directory};
+use super::state::{self, SETTLED, State, directory};
 use crate::controller::tests::rig::{INTERNAL, Rig, annotated, on_port};
 use crate::model::{Kind, ServiceKey};
 use crate::simulator::Stage;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
@@ -11,6 +12,8 @@ use crate::model::{Base, Kind, Owner, ResourceId};
 use crate::simulator::json::{address, children_mut, is, merge, property, take_property, text};
 use crate::simulator::{Azure, FakeCluster, ScaleSet, Vm};
 
+/// The heading of a state in which nothing is left to do.
+pub const SETTLED: &str = "settled";
 const GROUPS: &str = "/subscriptions/00000000-0000-4000-8000-000000000001/resourceGroups/";
 const SERVICE: &str = "service/";
 const COLLECTIONS: [&str; 7] = [
@@ -26,6 +29,10 @@ const COLLECTIONS: [&str; 7] = [
 /// Resources, their parts and Services, each under its key.
 #[derive(Clone, Default, PartialEq)]
 pub struct State(BTreeMap<String, Value>);
+
+pub fn directory() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata/upgrade")
+}
 
 /// The network and machines that every story starts from.
 pub fn rig(setup: &str) -> Rig {

@@ -1,0 +1,67 @@
+//! What may remain in the end: orphans, which are deleted only on request, and retained addresses.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+
+use super::ledger::{Record, Verdict};
+use super::marks::FOREIGN;
+use super::wish::Wish;
+use crate::model::{Base, Family, ServiceKey};
+use crate::simulator::Listener;
+
+#[derive(Default)]
+pub struct Allowances {
+    /// The Services that vanished without cleanup, by their old bases.
+    pub orphans: BTreeMap<Base, ServiceKey>,
+    /// Orphans whose Service came back just as it was, and so must replace them.
+    returned: BTreeMap<ServiceKey, Base>,
+    /// Those whose last word to azlb may have been `Retain`.
+    pub retaining: BTreeSet<ServiceKey>,
+    /// What was retained for an earlier Service of some name, and its successor has not taken back.
+    pub untaken: BTreeSet<IpAddr>,
+    pub ever_without_floating_ip: BTreeSet<ServiceKey>,
+}
+
+impl Allowances {
+    pub fn note_orphan(&mut self, key: &ServiceKey, old: &Record) {
+        self.orphans.insert(old.base, key.clone());
+        if old.is_settled {
+            self.returned.insert(key.clone(), old.base);
+        }
+    }
+
+    /// A restored Service that changes before it settles may no longer match what it left.
+    pub fn note_change(&mut self, key: &ServiceKey) {
+        self.returned.remove(key);
+    }
+
+    pub fn note_wish(&mut self, key: &ServiceKey, wish: &Wish) {
+        self.retaining.extend(wish.retain.then(|| key.clone()));
+        // Azure has no floating IP for internal IPv6.
+        let is_on_nodes = !wish.floating_ip || wish.internal && wish.families.contains(&Family::V6);
+        self.ever_without_floating_ip.extend(is_on_nodes.then(|| key.clone()));
+    }
+
+    /// Deleting a Service without `Retain` releases whatever it had retained.
+    pub fn note_waiver(&mut self, key: &ServiceKey) {
+        self.retaining.remove(key);
+    }
+
+    pub fn note_settled(&mut self, key: &ServiceKey, held: &[IpAddr]) {
+        self.untaken.retain(|address| !held.contains(address));
+        if let Some(base) = self.returned.remove(key) {
+            self.orphans.remove(&base);
+        }
+    }
+
+    pub fn check_replaced(&self, key: &ServiceKey, listeners: &[Listener]) -> Verdict {
+        let old =
+            self.returned.get(key).and_then(|base| listeners.iter().find(|it| Base::leading(&it.rule) == Some(*base)));
+        old.map_or(Ok(()), |listener| Err(format!("left the rule {} of its former self", listener.rule)))
+    }
+
+    pub fn excuses(&self, name: &str) -> bool {
+        let base = Base::leading(name).or_else(|| name.split(['-', '_']).find_map(Base::leading));
+        name.starts_with(FOREIGN) || base.is_some_and(|base| self.orphans.contains_key(&base))
+    }
+}
