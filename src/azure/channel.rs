@@ -13,6 +13,7 @@ use super::budget::Budget;
 use super::lock;
 use super::reply::Reply;
 use super::target::{Access, Provider, Target};
+use super::timing::Timings;
 use super::transport::{Transport, send_in_time};
 use crate::model::{ArmError, Document, ErrorClass, Kind, Precondition, printable};
 use crate::telemetry::Telemetry;
@@ -51,6 +52,7 @@ pub struct Channel {
     /// The providers that refused the newer API version and took the older.
     outdated: Mutex<BTreeSet<Provider>>,
     pub budget: Budget,
+    pub timings: Timings,
 }
 
 impl Channel {
@@ -63,7 +65,16 @@ impl Channel {
     ) -> Self {
         tokens.telemetry = telemetry.clone();
         let budget = Budget::new(telemetry.clone());
-        Self { transport, endpoint, tokens, user_agent, telemetry, outdated: Mutex::default(), budget }
+        Self {
+            transport,
+            endpoint,
+            tokens,
+            user_agent,
+            telemetry,
+            outdated: Mutex::default(),
+            budget,
+            timings: Timings::default(),
+        }
     }
 
     /// Accepts a `nextLink` or an operation URL, unless following it would hand the token to somebody else.

@@ -10,6 +10,7 @@ mod budget;
 mod channel;
 mod client;
 mod cloud;
+mod glance;
 mod http_client;
 mod inquiry;
 mod operation;
@@ -18,6 +19,7 @@ mod resolve;
 mod target;
 #[cfg(test)]
 mod tests;
+mod timing;
 mod transport;
 mod writable;
 mod zones;

@@ -7,16 +7,23 @@ use std::time::Duration;
 
 use http::StatusCode;
 use serde::Deserialize;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
+use super::budget::Tally;
 use super::channel::{Call, Channel, Link};
+use super::glance::{self, Glances};
 use super::reply::Reply;
 use super::target::Access;
-use crate::model::{ArmError, ErrorClass};
+use super::timing::Sighting;
+use crate::model::{ArmError, ErrorClass, Kind};
 
 const OPERATION_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+/// However long writes have been taking, the first poll waits no longer than Azure would ask for.
+const LONGEST_FIRST_PAUSE: Duration = Duration::from_secs(10);
+/// An operation that has run for this long may hang, so it is polled ever less often, and no read is set aside for it.
+const LONG_OPERATION: Duration = Duration::from_secs(120);
 /// The most that ARM's contract lets an operation ask for.
 const LONGEST_ASKED_PAUSE: Duration = Duration::from_secs(600);
 /// In a row, at one URL.
@@ -29,6 +36,15 @@ enum Monitor {
     /// `Location`: 202 until it gives the final reply.
     Location(Link),
     Resource,
+}
+
+/// What decides when to look.
+struct Schedule<'a> {
+    /// The first reply's `Retry-After`.
+    asked: Option<Duration>,
+    usual: Option<Duration>,
+    glances: Glances,
+    owed: Tally<'a>,
 }
 
 enum Progress {
@@ -55,18 +71,27 @@ struct Properties {
 }
 
 pub async fn run(channel: &Channel, write: Call<'_>) -> Result<(), ArmError> {
-    let _owed = channel.budget.owe_poll(write.target);
+    let owed = channel.budget.owe_poll(write.target);
     let reply = channel.send(write).await?;
     let Some(monitor) = monitor(channel, write.access, &reply)? else { return Ok(()) };
-    let pause = reply.retry_after();
+    let usual = usual_time(channel, write);
+    let schedule = Schedule { asked: reply.retry_after(), usual, glances: Glances::new(write, &reply, usual), owed };
     // It holds a copy of the whole resource.
     drop(reply);
-    timeout(OPERATION_TIMEOUT, follow(channel, write, monitor, pause)).await.unwrap_or_else(|_| {
+    timeout(OPERATION_TIMEOUT, follow(channel, write, monitor, schedule)).await.unwrap_or_else(|_| {
         Err(ArmError::no_reply(&format!(
             "the operation has not ended after {} minutes",
             OPERATION_TIMEOUT.as_secs() / 60
         )))
     })
+}
+
+/// Until a kind has a time of its own, a public IP's tells how busy Network is.
+fn usual_time(channel: &Channel, write: Call<'_>) -> Option<Duration> {
+    let borrowed =
+        || [Kind::LoadBalancer, Kind::PublicIp].into_iter().find_map(|kind| channel.timings.usual(kind, false));
+    let own = channel.timings.usual(write.target.kind, write.access == Access::Delete);
+    own.or_else(|| glance::is_worthwhile(write).then(borrowed)?)
 }
 
 /// `None` if the first reply is also the last.
@@ -96,20 +121,43 @@ async fn follow(
     channel: &Channel,
     write: Call<'_>,
     mut monitor: Monitor,
-    mut asked: Option<Duration>,
+    Schedule { mut asked, usual, mut glances, owed }: Schedule<'_>,
 ) -> Result<(), ArmError> {
-    let (mut backoff, mut failures) = (Duration::ZERO, 0);
+    let (began, mut owed) = (Instant::now(), Some(owed));
+    let mut first_pause = usual.map(|usual| usual.min(LONGEST_FIRST_PAUSE));
+    let (mut backoff, mut failures, mut last_running) = (Duration::ZERO, 0, None);
+    let learn = |sighting| channel.timings.learn(write.target.kind, write.access == Access::Delete, sighting);
     loop {
-        let unasked = backoff.max(channel.budget.poll_pause(write.target)).min(LONGEST_PAUSE);
-        let pause = asked.filter(|pause| !pause.is_zero()).map_or(unasked, |pause| pause.min(LONGEST_ASKED_PAUSE));
-        if !pause.is_zero() {
-            sleep(pause).await;
+        owed.take_if(|_| began.elapsed() > LONG_OPERATION);
+        let unasked = match owed {
+            Some(_) => backoff.max(channel.budget.poll_pause(write.target)).min(LONGEST_PAUSE),
+            None => began.elapsed() / 10,
+        };
+        let unasked = unasked.max(first_pause.take().unwrap_or_default());
+        asked.take_if(|pause| pause.is_zero());
+        let due = Instant::now() + asked.map_or(unasked, |pause| pause.min(LONGEST_ASKED_PAUSE));
+        // Azure's pause holds for the operation's URL. A throttle holds for the resource too, and the budget sees to that.
+        while asked.is_some()
+            && let Some(has_succeeded) = glances.next(channel, write, began, due).await
+        {
+            if has_succeeded {
+                learn(Sighting { last_running, ended: began.elapsed(), was_own_choice: true });
+                return Ok(());
+            }
+            last_running = Some(began.elapsed());
+        }
+        if due > Instant::now() {
+            sleep_until(due).await;
         }
         backoff = (backoff * 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let looked = began.elapsed();
         let error = match poll(channel, write, &monitor).await {
-            Ok(Progress::Ended(outcome)) => return outcome,
+            Ok(Progress::Ended(outcome)) => {
+                return outcome
+                    .inspect(|()| learn(Sighting { last_running, ended: looked, was_own_choice: asked.is_none() }));
+            }
             Ok(Progress::Running(pause)) => {
-                (asked, failures) = (pause, 0);
+                (asked, failures, last_running) = (pause, 0, Some(looked));
                 continue;
             }
             Err(error) => error,

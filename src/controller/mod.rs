@@ -6,6 +6,7 @@
 //!               └──────────────── answers and results
 //! ```
 
+mod labels;
 mod memory;
 mod observer;
 mod pacing;

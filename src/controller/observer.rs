@@ -7,6 +7,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Service as Object;
 use tracing::warn;
 
+use super::labels::is_mere_relabelling;
 use crate::cluster::{Change, Delta, Extras};
 use crate::config::{PoolKind, Settings};
 use crate::guard;
@@ -271,6 +272,12 @@ impl<'s> Observer<'s> {
 
     fn set_node(&mut self, name: &str, new: Option<Node>) -> bool {
         if self.cluster.nodes.get(name) == new.as_ref() {
+            return false;
+        }
+        if let Some((old, new)) = self.cluster.nodes.get(name).zip(new.as_ref())
+            && is_mere_relabelling(self.settings, &self.cluster, old, new)
+        {
+            self.cluster.nodes.insert(name.to_owned(), new.clone());
             return false;
         }
         let old = self.cluster.nodes.remove(name);

@@ -17,6 +17,7 @@ use super::reporter::Reporter;
 use super::{Controller, perform_read, perform_write};
 use crate::cluster::{ClusterError, MemoryError, ServicePatch};
 use crate::config::PoolKind;
+use crate::intent::Goal;
 use crate::inventory::{Answer, Fetch, Read};
 use crate::model::{ArmError, Base, ErrorClass, Kind, Memory, Problem, ResourceId};
 use crate::plan::{Change, Impact, Orphan, Plan, Progress, Verdict, Write, explain};
@@ -158,6 +159,10 @@ impl<'c> Loop<'c> {
                 }
                 self.pacing.write_ended(&id, result.is_ok(), now);
                 self.observer.inventory.finish_write(&holder, result);
+                let unserved = (self.observer.cluster.services.values()).filter(|it| {
+                    !it.paused && it.published.is_empty() && it.condition.as_ref().is_some_and(|it| !it.ready)
+                });
+                self.observer.inventory.suspect(&holder, unserved.map(|service| service.base));
             }
             Done::Memory(result) => {
                 self.saver.finish(result, now).into_iter().for_each(|it| self.observer.remember(it))
@@ -244,7 +249,7 @@ impl<'c> Loop<'c> {
         if self.observer.is_complete() {
             let is_known = |progress: &Progress| *progress != Progress::Unknown;
             if verdicts.iter().all(|verdict| is_known(&verdict.progress)) || !self.is_failing {
-                self.is_failing = verdicts.iter().any(|verdict| matches!(verdict.progress, Progress::Failed(_)));
+                self.is_failing = verdicts.iter().any(|verdict| self.may_be_mended_in_azure(verdict));
             }
             self.add_alterations(&mut verdicts);
             for patch in self.reporter.report(&self.observer.cluster, &verdicts, is_paused, now) {
@@ -256,6 +261,13 @@ impl<'c> Loop<'c> {
             }
         }
         is_rationed && !is_paused && !controller.dry_run || !refusals.is_empty()
+    }
+
+    /// Whether a Service fails in a way that somebody could end by making what it names.
+    fn may_be_mended_in_azure(&self, verdict: &Verdict) -> bool {
+        let service = || self.observer.cluster.services.get(&verdict.key);
+        matches!(verdict.progress, Progress::Failed(_))
+            && !service().is_some_and(|it| matches!(it.goal, Goal::Invalid(_)))
     }
 
     /// The planner does not see what Azure alters, so its verdicts do not tell of it.

@@ -4,10 +4,10 @@
 //! it fails too. So while the load balancer is `Failed`, the planner sees it without what was added or changed: its
 //! repair then removes those parts, and each Service's part is tried anew. What was removed stays removed.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::resource::{Children, LoadBalancer};
-use crate::model::{Document, RawObject};
+use crate::model::{Base, Document, RawObject};
 
 const FRONTENDS: &str = "frontendIPConfigurations";
 const POOLS: &str = "backendAddressPools";
@@ -44,6 +44,16 @@ impl Rollback {
             }
         }
         self.removed.extend(before.into_iter().map(|(part, old)| (part, old.clone())));
+    }
+
+    /// After a restart, nothing tells what the failed writes changed. The rules of Services that have never served are
+    /// likely among it, and nobody misses them.
+    pub fn suspect(&mut self, stored: &LoadBalancer, unserved: &BTreeSet<Base>) {
+        let rules = stored.rules.iter().filter(|rule| rule.base.is_some_and(|base| unserved.contains(&base)));
+        let probes = stored.probes.iter().filter(|probe| probe.base.is_some_and(|base| unserved.contains(&base)));
+        for part in rules.map(|it| (RULES, it.key.clone())).chain(probes.map(|it| (PROBES, it.key.clone()))) {
+            self.changed.entry(part).or_default();
+        }
     }
 
     /// The document as the planner is to see it.

@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::attempt::{Attempt, Running};
 use super::entry::Freshness;
 use super::state::Inventory;
-use crate::model::resource::{LoadBalancer, View};
-use crate::model::{ArmError, ErrorClass, Kind, ResourceId};
+use crate::model::resource::{LoadBalancer, State, View};
+use crate::model::{ArmError, Base, ErrorClass, Kind, ResourceId};
 
 /// A write whose reply was lost may still be on its way to ARM, so the next read waits this long.
 const LOST_REPLY_GRACE: Duration = Duration::from_secs(1);
@@ -86,6 +86,16 @@ impl Inventory {
     /// A write that was stopped before it was sent.
     pub fn refuse(&mut self, attempt: &Attempt, error: &ArmError) {
         self.setbacks.fail(attempt, error, self.now);
+    }
+
+    /// To be called after a write, with the Services that have neither an address nor the condition of being ready.
+    pub fn suspect(&mut self, id: &ResourceId, unserved: impl Iterator<Item = Base>) {
+        let before = self.resources.get(id).and_then(|entry| LoadBalancer::of(entry.last.as_ref()?.as_deref()?));
+        if let Some(rollback) = self.rollbacks.get_mut(id).filter(|rollback| rollback.is_needed)
+            && let Some(before) = before.filter(|before| before.meta.state == State::Failed)
+        {
+            rollback.suspect(before, &unserved.collect());
+        }
     }
 
     /// A write that ARM did not refuse may have left its content behind.

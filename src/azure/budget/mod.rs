@@ -22,7 +22,7 @@ use self::charge::{Charge, Lane, Verb};
 use self::ledger::Ledger;
 use super::lock;
 use super::reply::Reply;
-use super::target::{Access, Target};
+use super::target::{Access, Priority, Target};
 use crate::model::{ArmError, ErrorClass};
 use crate::telemetry::Telemetry;
 
@@ -120,6 +120,13 @@ impl Budget {
         let now = Instant::now();
         let tightest = lock(&self.ledgers).values().map(|ledger| ledger.spare_writes(now)).min();
         tightest.unwrap_or_else(|| Ledger::new(now).spare_writes(now))
+    }
+
+    /// Whether a read that azlb can do without would leave enough for all others.
+    pub fn has_spare_reads(&self, target: Target<'_>) -> bool {
+        let Charge { subscription, lane, .. } = Charge::of(target, Access::Get);
+        let last_in_line = Lane { priority: Priority::Machines, ..lane };
+        self.with_ledger(&subscription, |ledger, now| ledger.lane_wait(last_in_line, now).is_zero())
     }
 
     async fn wait_for_lane(&self, subscription: &str, lane: Lane) -> Result<(), ArmError> {

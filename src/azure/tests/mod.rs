@@ -9,4 +9,5 @@ mod network;
 mod operations;
 mod reads;
 mod script;
+mod timing;
 mod tokens;

@@ -93,3 +93,20 @@ async fn an_idle_cluster_of_5000_nodes_uses_under_a_tenth_of_the_read_refill() {
     rig.assert_no_writes();
     assert!((rig.azure.reads() as u64) < SECONDS * REFILL_PER_SECOND / 10, "{} reads", rig.azure.reads());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_label_costs_a_request_only_if_something_selects_on_it() {
+    let mut rig = Rig::new().with_address_pools();
+    let label = |rig: &Rig, node, key: &str| {
+        rig.cluster.update_node(node, |node| drop(node.labels.insert(key.to_owned(), "true".to_owned())));
+    };
+    label(&rig, "w1", "edge");
+    let web = rig.serve("web", json!({"metadata": {"annotations": {"azlb/node-selector": "edge"}}})).await;
+    rig.azure.clear_calls();
+    label(&rig, "w2", "example.com/checked");
+    rig.wait(1).await;
+    assert_eq!(rig.azure.calls().len(), 0);
+    label(&rig, "w2", "edge");
+    rig.wait(3).await;
+    rig.assert_served_by(&web, &["w1", "w2"]);
+}

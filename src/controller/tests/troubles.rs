@@ -128,6 +128,32 @@ async fn a_service_whose_part_fails_the_operation_is_taken_out_and_waits_alone()
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_failing_part_that_a_crash_left_behind_is_taken_out_too() {
+    let mut rig = Rig::new();
+    let web = rig.serve("web", json!({})).await;
+    rig.azure.clear_calls();
+    rig.azure.inject(Fault::fail_operation("BadRule").kind(Kind::LoadBalancer).body("-TCP-666").always());
+    let bad = rig.create("bad", on_port(666));
+    rig.time_until(|rig| rig.azure.writes_to(Kind::LoadBalancer) > 0).await;
+    rig.start().await;
+    assert!(time_to_serve(&rig, "api", on_port(81)).await < 30 * SECOND);
+    rig.settle().await;
+    rig.assert_warns(&bad, "BadRule");
+    rig.assert_served_by(&web, &["w1", "w2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_only_its_owner_can_mend_costs_no_request() {
+    let mut rig = Rig::new();
+    rig.serve("web", json!({})).await;
+    rig.create("bad", annotated(&[("azure-load-balancer-tcp-idle-timeout", "ten")]));
+    rig.wait(1).await;
+    rig.azure.clear_calls();
+    rig.settle().await;
+    assert_eq!(rig.azure.calls().len(), 0);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_throttled_scale_set_holds_no_other() {
     let rig = Rig::empty();
     let [busy, calm] = ["busy", "calm"].map(|name| rig.azure.add_scale_set(ScaleSet::named(name)));
