@@ -7,6 +7,12 @@ use crate::model::{EXCLUDE_LABEL, Node};
 /// Those that say whether a node is managed, and in which resource group it is.
 const AZURE_LABELS: &str = "kubernetes.azure.com/";
 
+/// Whether a label of Kubernetes' own differs, which may be work for whoever looks after Nodes.
+pub fn changes_standard_label(old: &Node, new: &Node) -> bool {
+    let mut keys = old.labels.keys().chain(new.labels.keys());
+    keys.any(|key| key.contains("kubernetes.io/") && old.label(key) != new.label(key))
+}
+
 /// Whether a Node's two versions differ at most in labels that decide nothing about load balancing.
 pub fn is_mere_relabelling(settings: &Settings, cluster: &ClusterState, old: &Node, new: &Node) -> bool {
     let balancers = settings.balancers.iter().filter_map(|config| config.node_selector.as_ref());

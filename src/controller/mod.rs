@@ -6,6 +6,7 @@
 //!               └──────────────── answers and results
 //! ```
 
+mod altered;
 mod labels;
 mod memory;
 mod observer;

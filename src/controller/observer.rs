@@ -7,7 +7,7 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::Service as Object;
 use tracing::warn;
 
-use super::labels::is_mere_relabelling;
+use super::labels::{changes_standard_label, is_mere_relabelling};
 use crate::cluster::{Change, Delta, Extras};
 use crate::config::{PoolKind, Settings};
 use crate::guard;
@@ -277,8 +277,9 @@ impl<'s> Observer<'s> {
         if let Some((old, new)) = self.cluster.nodes.get(name).zip(new.as_ref())
             && is_mere_relabelling(self.settings, &self.cluster, old, new)
         {
+            let is_news = changes_standard_label(old, new);
             self.cluster.nodes.insert(name.to_owned(), new.clone());
-            return false;
+            return is_news;
         }
         let old = self.cluster.nodes.remove(name);
         if self.is_complete() {

@@ -1,6 +1,6 @@
 //! The one task that owns the inventory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::future::pending;
 use std::time::Duration;
 
@@ -14,12 +14,12 @@ use super::memory::Saver;
 use super::observer::{News, Observer, extras};
 use super::pacing::Pacing;
 use super::reporter::Reporter;
-use super::{Controller, perform_read, perform_write};
+use super::{Controller, altered, perform_read, perform_write};
 use crate::cluster::{ClusterError, MemoryError, ServicePatch};
 use crate::config::PoolKind;
 use crate::intent::Goal;
 use crate::inventory::{Answer, Fetch, Read};
-use crate::model::{ArmError, Base, ErrorClass, Kind, Memory, Problem, ResourceId};
+use crate::model::{ArmError, ErrorClass, Kind, Memory, ResourceId};
 use crate::plan::{Change, Impact, Orphan, Plan, Progress, Verdict, Write, explain};
 use crate::telemetry::Operation;
 
@@ -251,7 +251,7 @@ impl<'c> Loop<'c> {
             if verdicts.iter().all(|verdict| is_known(&verdict.progress)) || !self.is_failing {
                 self.is_failing = verdicts.iter().any(|verdict| self.may_be_mended_in_azure(verdict));
             }
-            self.add_alterations(&mut verdicts);
+            altered::amend(&mut verdicts, &self.observer.cluster, &self.observer.inventory);
             for patch in self.reporter.report(&self.observer.cluster, &verdicts, is_paused, now) {
                 let send = async move {
                     let result = controller.cluster.patch_service(&patch).await;
@@ -268,20 +268,6 @@ impl<'c> Loop<'c> {
         let service = || self.observer.cluster.services.get(&verdict.key);
         matches!(verdict.progress, Progress::Failed(_))
             && !service().is_some_and(|it| matches!(it.goal, Goal::Invalid(_)))
-    }
-
-    /// The planner does not see what Azure alters, so its verdicts do not tell of it.
-    fn add_alterations(&self, verdicts: &mut [Verdict]) {
-        let mut problems = BTreeMap::<Option<Base>, Vec<&Problem>>::new();
-        for (problem, causes) in self.observer.inventory.alterations() {
-            let told = causes.map_or(vec![None], |causes| causes.iter().copied().map(Some).collect());
-            told.into_iter().for_each(|base| problems.entry(base).or_default().push(problem));
-        }
-        for verdict in verdicts.iter_mut().filter(|_| !problems.is_empty()) {
-            let Some(service) = self.observer.cluster.services.get(&verdict.key) else { continue };
-            let its = [None, Some(service.base)].into_iter().filter_map(|base| problems.get(&base)).flatten();
-            verdict.warnings.extend(its.copied().cloned());
-        }
     }
 
     /// It asks for no read of its own.

@@ -44,6 +44,8 @@ struct Record {
     /// When what is hidden shows again, so that it is written once more.
     until: Option<Duration>,
     rests: u32,
+    /// The Services for which what was hidden is being written once more.
+    retried_for: BTreeSet<Base>,
 }
 
 #[derive(Clone)]
@@ -68,6 +70,7 @@ impl Alterations {
         began: Duration,
         now: Duration,
     ) -> Option<(ArmError, BTreeSet<Base>)> {
+        self.records.entry(attempt.id.clone()).and_modify(|record| record.retried_for.clear());
         if differences.is_empty() {
             return None;
         }
@@ -119,6 +122,8 @@ impl Alterations {
         let mut revealed = Vec::new();
         for (id, record) in &mut self.records {
             if record.until.take_if(|until| *until <= now).is_some() {
+                let hidden = record.all.values().filter(|it| it.hidden.is_some());
+                record.retried_for = hidden.flat_map(|it| it.causes.iter().flatten()).copied().collect();
                 record
                     .all
                     .values_mut()
@@ -140,9 +145,14 @@ impl Alterations {
         all.filter_map(|it| Some((it.hidden.as_ref()?, it.causes.as_ref())))
     }
 
+    pub fn retries(&self) -> impl Iterator<Item = (&ResourceId, Base)> {
+        self.records.iter().flat_map(|(id, record)| record.retried_for.iter().map(move |base| (id, *base)))
+    }
+
     /// A Service asks for something else now. It hears again if the next write for it is not stored either.
     pub fn forgive(&mut self, base: Base) {
         for record in self.records.values_mut() {
+            record.retried_for.remove(&base);
             record.all.retain(|_, it| {
                 let was_its = it.causes.as_mut().is_some_and(|causes| causes.remove(&base));
                 !was_its || it.hidden.is_some() || it.tries > 1

@@ -106,6 +106,11 @@ impl Inventory {
         self.alterations.warnings()
     }
 
+    /// Where such a thing is being tried again, and for which Service.
+    pub fn retries(&self) -> impl Iterator<Item = (&ResourceId, Base)> {
+        self.alterations.retries()
+    }
+
     /// Has everything read again that the planner still looks at, which is how drift is found.
     pub fn resync(&mut self, watch_vms: bool) {
         self.resyncs += 1;

@@ -27,7 +27,9 @@ async fn a_rewritten_tag_is_named_and_costs_no_service_any_time() {
     rig.assert_served_by(&web, &["w1", "w2"]);
     rig.assert_warns(&web, r#"the tag costCenter is "group" instead of "shop""#);
 
+    let patches = rig.cluster.patches().len();
     rig.wait(3600).await;
+    assert_eq!(rig.cluster.patches().len(), patches, "the Service stays ready while the tag is tried again");
     assert!(rig.azure.writes_to(Kind::LoadBalancer) <= 6, "{:#?}", rig.writes());
     let api = rig.create("api", on_port(81));
     assert!(rig.time_until(|rig| rig.is_ready(&api)).await < Duration::from_secs(3));
@@ -70,7 +72,9 @@ async fn a_rewritten_timeout_keeps_no_service_from_its_address_and_hides_no_drif
     });
     let web = rig.serve("web", annotated(&[("azure-load-balancer-tcp-idle-timeout", "20")])).await;
     rig.assert_warns(&web, "idleTimeoutInMinutes is 9 instead of 20");
+    let patches = rig.cluster.patches().len();
     rig.wait(1200).await;
+    assert_eq!(rig.cluster.patches().len(), patches);
     assert!(rig.azure.writes_to(Kind::LoadBalancer) <= 6, "{:#?}", rig.writes());
 
     rig.azure.edit(&rig.id(Kind::LoadBalancer, "kubernetes"), |it| parts(it, "loadBalancingRules").clear());
