@@ -6,6 +6,7 @@ mod client;
 mod editor;
 mod election;
 mod events;
+mod eviction;
 mod lenient;
 mod live;
 mod memory;

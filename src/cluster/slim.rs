@@ -196,7 +196,11 @@ impl Slim for SlimNode {
             labels: metadata.labels.unwrap_or_default(),
             addresses: internal.filter_map(|address| address.address.parse().ok()).collect(),
             ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True"),
-            cordoned: spec.unschedulable,
+            cordoned: spec.unschedulable
+                || super::eviction::is_announced(
+                    spec.taints.iter().map(|it| it.key.as_str()),
+                    status.conditions.iter().map(|it| (it.r#type.as_str(), it.status.as_str())),
+                ),
             leaving: metadata.deletion_timestamp.is_some()
                 || spec.taints.iter().any(|taint| taint.key == AUTOSCALER_TAINT),
         })

@@ -11,7 +11,7 @@ use serde_saphyr::granit_parser::{self, Event, Parser, ScalarStyle};
 
 /// Schemas in custom resource definitions reach about half of this.
 const DEEPEST: usize = 128;
-/// Limits on [`Extent::size`]: of one document, and of all that a file's aliases stand for.
+/// Limits on values: those written in one document, and the [`Extent::size`] of all that a file's aliases stand for.
 const LARGEST_DOCUMENT: usize = 8_000_000;
 const MOST_ALIASED: usize = 1_000_000;
 /// The text that counts as much as a value.
@@ -262,7 +262,7 @@ impl Builder {
             Err(format!("nests deeper than the limit of {DEEPEST} levels"))
         } else if self.aliased > MOST_ALIASED {
             Err(format!("has aliases that expand past the limit of {MOST_ALIASED} values"))
-        } else if slots.len() + text.len() / BYTES_PER_VALUE > LARGEST_DOCUMENT {
+        } else if slots.len() > LARGEST_DOCUMENT {
             Err(format!("has a document past the limit of {LARGEST_DOCUMENT} values; split it"))
         } else {
             Ok(finished)

@@ -16,6 +16,7 @@ pub struct Node {
     /// The `InternalIP` addresses, in order.
     pub addresses: Vec<IpAddr>,
     pub ready: bool,
+    /// It is unschedulable, or an autoscaler or Azure has said that it is about to go.
     pub cordoned: bool,
     /// It has a deletion timestamp, or the taint `ToBeDeletedByClusterAutoscaler`.
     pub leaving: bool,

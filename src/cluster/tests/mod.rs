@@ -1,6 +1,7 @@
 //! Tests against an API server whose every reply the test writes.
 
 mod access;
+mod eviction;
 mod odd_objects;
 mod real;
 mod watches;

@@ -64,9 +64,11 @@ pub async fn run(args: &PlanArgs) -> Result<Outcome, Failure> {
     let named = unapplied.iter().find_map(class::of);
     let session = Session::open(&directory, directory.pick(|class| class == named)?).await?;
     let snapshot = session.snapshot().await?;
+    // Of several controllers, only a manifest's class says which one is meant.
+    let is_evident = directory.controllers.len() == 1 || session.controller.is_some() && !unapplied.is_empty();
     let classes = Classes {
         planned: session.settings.owner.class(),
-        is_certain: session.controller.is_some() || args.flags.names_class(),
+        is_certain: is_evident || args.flags.names_class(),
         served: directory.controllers.iter().map(Published::class).collect(),
     };
     // An error, so that no JSON is printed for a pipeline to pass.

@@ -76,7 +76,7 @@ pub fn write(survey: &Survey, balancer: &LoadBalancer, pool: &PoolPlan, security
             Some(_) => Some(Change::new(
                 Verb::Update,
                 what(),
-                if member.down { "it is cordoned" } else { "it takes connections again" },
+                if member.down { "it is cordoned or about to go" } else { "it takes connections again" },
             )),
         });
     }
