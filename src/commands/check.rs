@@ -11,7 +11,7 @@ use super::outcome::{Failure, Outcome};
 use super::page::{clipped, counted};
 use crate::config::{CloudConfig, CommonFlags, Login, Settings};
 use crate::intent::{self, Finding};
-use crate::model::{Owner, misspelt_class, printable};
+use crate::model::{Owner, is_dns_name, misspelt_class, printable};
 
 pub const EXAMPLES: &str = "\
 Examples:
@@ -97,6 +97,10 @@ impl CheckArgs {
         let findings = findings.chain(misspelling.map(|message| ("spec.loadBalancerClass".to_owned(), message)));
         let mut slips = manifest.slips.clone();
         slips.extend(findings.map(|(key, message)| Slip { line: manifest.line_of(&key), key, message }));
+        if !manifest.service.metadata.name.as_deref().is_some_and(is_dns_name) {
+            let message = "is missing or not valid; use lower-case letters, digits and hyphens".to_owned();
+            slips.push(Slip { line: manifest.line, key: "metadata.name".to_owned(), message });
+        }
         slips.sort_by_key(|slip| slip.line);
         Some(slips)
     }

@@ -89,7 +89,10 @@ fn what_kubectl_refuses_or_loses_is_found() {
         let (outcome, said) = piped(&block(&metadata, spec));
         assert!(outcome == Findings && said.contains(expected) && said.contains("\n1 finding in"), "{said}");
     }
-    assert_says(&piped("kind: Service\nspec: {tpye: LoadBalancer}").1, &["the nearest is type"]);
+    assert_says(
+        &piped("kind: Service\nspec: {tpye: LoadBalancer}").1,
+        &["the nearest is type", "metadata.name: is missing"],
+    );
     let sound = "  labels: &l {a: 1.2.3, b: !!str 1, c: 2024-01-01}\n  annotations: {<<: *l, a: x}\n  uid: x\n";
     assert_eq!(piped(&block(sound, "status: {loadBalancer: {}}\n")).0, Clean);
 }

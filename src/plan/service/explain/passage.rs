@@ -78,9 +78,11 @@ pub fn named(rule: &SecurityRule) -> String {
 
 /// Whether a rule speaks for the whole of a source.
 pub fn decides(rule: &SecurityRule, source: &str) -> bool {
+    // azlb's own rule may list thousands, and is asked about each.
+    let is_listed = rule.sources.binary_search_by(|its| its.as_str().cmp(source)).is_ok();
     let is_prober = |its: &str| source == PROBES && range(its).is_some() && covers(its, PROBE_ADDRESS);
     rule.source_ports.iter().any(|span| span == "*" || span == "0-65535")
-        && rule.sources.iter().any(|its| covers(its, source) || is_prober(its))
+        && (is_listed || rule.sources.iter().any(|its| covers(its, source) || is_prober(its)))
 }
 
 pub fn reaches(rule: &SecurityRule, destination: IpAddr) -> bool {

@@ -150,7 +150,13 @@ impl<'a> Gatekeeper<'a> {
         for (id, (traffic, probes)) in ways {
             let Some(group) = self.azure.glimpse::<SecurityGroup>(id).present() else { continue };
             gates.extend(self.judge(group, flow, None, &traffic));
-            let probed = flow.probe_port.iter().flat_map(|port| self.judge(group, flow, Some(*port), &probes));
+            // Azure admits its probes unless a rule denies them.
+            let may_deny = group.rules.iter().any(|rule| !rule.allow && decides(rule, PROBES));
+            let probed = flow
+                .probe_port
+                .iter()
+                .filter(|_| may_deny)
+                .flat_map(|port| self.judge(group, flow, Some(*port), &probes));
             gates.extend(probed.filter(Gate::blocks));
         }
         gates
@@ -164,7 +170,12 @@ impl<'a> Gatekeeper<'a> {
         // To a rule for all ports, the denial of some is no outage.
         let is_partial =
             |rule: &SecurityRule| port == 0 && !rule.allow && !rule.ports.iter().any(|it| it == "*" || it == "0-65535");
-        let mut rules: Vec<_> = group.rules.iter().filter(|it| it.inbound && it.concerns(protocol, port)).collect();
+        let written = port.to_string();
+        // One of azlb's rules may list hundreds of ports, and is asked about each.
+        let concerns = |rule: &SecurityRule| {
+            rule.concerns(protocol, if rule.ports.binary_search(&written).is_ok() { 0 } else { port })
+        };
+        let mut rules: Vec<_> = group.rules.iter().filter(|it| it.inbound && concerns(it)).collect();
         rules.retain(|rule| !is_partial(rule));
         rules.sort_by_key(|rule| rule.priority);
         let mut found = BTreeMap::<Passage, BTreeSet<&str>>::new();
