@@ -12,6 +12,8 @@ LABEL org.opencontainers.image.title="azlb" \
 COPY LICENSE /usr/share/doc/azlb/LICENSE
 COPY --from=build /src/target/release/cloud-controller-manager /usr/local/bin/
 # A number, so that the kubelet can tell that it is not root.
-USER 65532:65532
+# cloud-provider-azure's chart names no user and mounts a cloud config that only root can read, so it needs 0:0.
+ARG RUN_AS=65532:65532
+USER $RUN_AS
 EXPOSE 10258
 ENTRYPOINT ["/usr/local/bin/cloud-controller-manager"]

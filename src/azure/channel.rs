@@ -31,11 +31,21 @@ pub struct Call<'a> {
     pub action: Option<&'a str>,
     pub body: Option<&'a Document>,
     pub precondition: &'a Precondition,
+    /// A read of VMs asks for their instance views.
+    pub with_status: bool,
 }
 
 impl<'a> Call<'a> {
     pub fn new(access: Access, target: impl Into<Target<'a>>) -> Self {
-        Self { target: target.into(), access, link: None, action: None, body: None, precondition: &Precondition::None }
+        Self {
+            target: target.into(),
+            access,
+            link: None,
+            action: None,
+            body: None,
+            precondition: &Precondition::None,
+            with_status: false,
+        }
     }
 }
 
@@ -114,8 +124,11 @@ impl Channel {
             segments.pop_if_empty().extend(call.target.path.split('/').skip(1)).extend(call.action);
         }
         // Only the instance view tells whether an instance is running.
-        let expands = call.target.kind == Kind::Instance && matches!(call.access, Access::Get | Access::List);
-        let expand = if expands { "&$expand=instanceView" } else { "" };
+        let expand = match (call.target.kind, call.access, call.with_status) {
+            (Kind::Instance, Access::Get | Access::List, _) | (Kind::Vm, Access::Get, true) => "&$expand=instanceView",
+            (Kind::Vm, Access::List, true) => "&statusOnly=true",
+            _ => "",
+        };
         url.set_query(Some(&format!("api-version={api_version}{expand}")));
         url
     }

@@ -16,6 +16,16 @@ pub trait ArmClient: Send + Sync {
     /// Reads every page of a list. Lists lag, so a resource that is missing here may still exist.
     async fn list(&self, collection: &Collection) -> Result<Vec<Document>, ArmError>;
 
+    /// Like `get`, for a VM or an instance together with its instance view.
+    async fn get_with_status(&self, machine: &ResourceId) -> Result<Option<Document>, ArmError> {
+        self.get(machine).await
+    }
+
+    /// The instance views of a scale set's instances, or of a subscription's VMs, whose models are then left out.
+    async fn list_statuses(&self, _machines: &Collection) -> Result<Vec<Document>, ArmError> {
+        Ok(Vec::new())
+    }
+
     /// Creates or replaces a resource, and waits for the operation to end. Read-only fields need not be sent.
     async fn put(&self, id: &ResourceId, body: &Document, precondition: &Precondition) -> Result<(), ArmError>;
 

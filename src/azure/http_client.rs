@@ -74,17 +74,25 @@ impl HttpArmClient {
         Self { channel: Channel::new(transport, endpoint, TokenCache::new(FixedToken), user_agent, telemetry) }
     }
 
+    async fn read_one(&self, call: Call<'_>) -> Result<Option<Document>, ArmError> {
+        match self.read(call).await {
+            Ok(reply) => reply.document().map(Some),
+            Err(error) if error.class() == ErrorClass::Missing => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
     /// Gets a token, unless it has one. Returns the identity's object ID, where the token shows it.
     pub async fn sign_in(&self) -> Result<Option<uuid::Uuid>, ArmError> {
         Ok(self.channel.tokens.token().await?.principal())
     }
 
     /// Starts at `next`, or else at the list's own URL.
-    pub(super) async fn pages(&self, list: Target<'_>, mut next: Option<Link>) -> Result<Vec<Document>, ArmError> {
-        let broken = |why: &str| ArmError::no_reply(&format!("the list of {} {why}", list.path));
+    pub(super) async fn pages(&self, list: Call<'_>, mut next: Option<Link>) -> Result<Vec<Document>, ArmError> {
+        let broken = |why: &str| ArmError::no_reply(&format!("the list of {} {why}", list.target.path));
         let (mut documents, mut followed) = (Vec::new(), BTreeSet::new());
         loop {
-            let page: Page = match self.read(Call { link: next.as_ref(), ..Call::new(Access::List, list) }).await {
+            let page: Page = match self.read(Call { link: next.as_ref(), ..list }).await {
                 // A page that vanished says nothing about the collection.
                 Err(error) if !followed.is_empty() && error.class() == ErrorClass::Missing => {
                     return Err(broken(&format!("broke off: {error}")));
@@ -133,15 +141,19 @@ fn user_agent(configured: Option<&str>) -> Result<HeaderValue, ConnectError> {
 #[async_trait]
 impl ArmClient for HttpArmClient {
     async fn get(&self, id: &ResourceId) -> Result<Option<Document>, ArmError> {
-        match self.read(Call::new(Access::Get, id)).await {
-            Ok(reply) => reply.document().map(Some),
-            Err(error) if error.class() == ErrorClass::Missing => Ok(None),
-            Err(error) => Err(error),
-        }
+        self.read_one(Call::new(Access::Get, id)).await
     }
 
     async fn list(&self, collection: &Collection) -> Result<Vec<Document>, ArmError> {
-        self.pages(collection.into(), None).await
+        self.pages(Call::new(Access::List, collection), None).await
+    }
+
+    async fn get_with_status(&self, machine: &ResourceId) -> Result<Option<Document>, ArmError> {
+        self.read_one(Call { with_status: true, ..Call::new(Access::Get, machine) }).await
+    }
+
+    async fn list_statuses(&self, machines: &Collection) -> Result<Vec<Document>, ArmError> {
+        self.pages(Call { with_status: true, ..Call::new(Access::List, machines) }, None).await
     }
 
     async fn put(&self, id: &ResourceId, body: &Document, precondition: &Precondition) -> Result<(), ArmError> {

@@ -134,7 +134,8 @@ impl HttpArmClient {
 
     async fn list_as<T: DeserializeOwned>(&self, scope: &str, list: &str) -> Result<Vec<T>, ArmError> {
         let first = self.link(Some(&format!("{scope}/{AUTHORIZATION}/{list}")))?;
-        let documents = self.pages(Target { path: scope, kind: Kind::Other }, Some(first)).await?;
+        let documents =
+            self.pages(Call::new(Access::List, Target { path: scope, kind: Kind::Other }), Some(first)).await?;
         let unusable = |error| ArmError::no_reply(&format!("the roles at {scope} are unreadable: {error}"));
         documents.iter().map(|document| document.parse().map_err(unusable)).collect()
     }

@@ -33,6 +33,7 @@ const SECURITY_GROUP: Shape = Shape {
     read_only: &["resourceGuid", "defaultSecurityRules", "networkInterfaces", "subnets", "flowLogs"],
     parts: &[("securityRules", &PLAIN)],
 };
+const ROUTE_TABLE: Shape = Shape { read_only: &["resourceGuid", "subnets"], parts: &[("routes", &PLAIN)] };
 const SUBNET: Shape = Shape {
     read_only: &[
         "ipConfigurations",
@@ -51,6 +52,7 @@ pub fn body(kind: Kind, document: &Document) -> Document {
         Kind::LoadBalancer => &BALANCER,
         Kind::Pool => &POOL,
         Kind::SecurityGroup => &SECURITY_GROUP,
+        Kind::RouteTable => &ROUTE_TABLE,
         Kind::Subnet => &SUBNET,
         _ => return document.clone(),
     };

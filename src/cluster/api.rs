@@ -6,10 +6,22 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use k8s_openapi::api::core::v1::Service;
 
-use crate::model::{Condition, EndpointSlice, Memory, Namespace, Node, ServiceKey};
+use crate::model::{Condition, EndpointSlice, Memory, Namespace, Node, NodeEdit, ServiceKey};
+
+/// The part of the cluster that only the node, range and route controllers use.
+#[async_trait]
+pub trait Nodes: Send + Sync {
+    async fn edit_node(&self, edit: &NodeEdit) -> Result<(), ClusterError>;
+
+    /// Queues an Event and returns at once.
+    fn record_for_node(&self, event: NodeEvent);
+
+    /// Seconds since 1970, on a clock that creation times can be compared with.
+    fn date(&self) -> i64;
+}
 
 #[async_trait]
-pub trait Cluster: Send + Sync {
+pub trait Cluster: Nodes {
     /// Lists afresh, then follows changes. The stream reconnects by itself and never ends.
     fn watch(&self, extras: Extras) -> BoxStream<'static, Change>;
 
@@ -90,6 +102,15 @@ pub enum ConditionEdit {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ServiceEvent {
     pub key: ServiceKey,
+    pub uid: String,
+    pub severity: Severity,
+    pub reason: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeEvent {
+    pub name: String,
     pub uid: String,
     pub severity: Severity,
     pub reason: &'static str,

@@ -20,7 +20,6 @@ use super::client::{describe, refusal};
 use super::patch::shortened;
 use super::{ServiceEvent, Severity};
 
-const COMPONENT: &str = "service-controller";
 /// For each severity, so that no number of Normal Events can crowd out a Warning.
 pub(super) const QUEUE_LENGTH: usize = 1024;
 const REMEMBERED_EVENTS: usize = 4096;
@@ -46,7 +45,15 @@ struct Queue {
     holds: usize,
 }
 
+/// What an Event's key names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Subject {
+    Service,
+    Node,
+}
+
 struct Queued {
+    subject: Subject,
     event: ServiceEvent,
     times: i32,
 }
@@ -61,9 +68,9 @@ impl Recorder {
         Self { sender: tokio::spawn(sender.run(shared.clone())).abort_handle(), shared }
     }
 
-    pub fn record(&self, mut event: ServiceEvent) {
+    pub fn record(&self, subject: Subject, mut event: ServiceEvent) {
         event.message = shortened(&event.message, LONGEST_MESSAGE);
-        self.shared.queue().push(event);
+        self.shared.queue().push(subject, event);
         self.shared.changed.notify_one();
     }
 
@@ -102,7 +109,7 @@ impl Shared {
 }
 
 impl Queue {
-    fn push(&mut self, event: ServiceEvent) {
+    fn push(&mut self, subject: Subject, event: ServiceEvent) {
         let line = match event.severity {
             Severity::Warning => &mut self.warnings,
             Severity::Normal => &mut self.normal,
@@ -114,7 +121,7 @@ impl Queue {
         if line.len() == QUEUE_LENGTH {
             line.pop_front();
         }
-        line.push_back(Queued { event, times: 1 });
+        line.push_back(Queued { subject, event, times: 1 });
     }
 
     fn pop(&mut self) -> Option<Queued> {
@@ -141,7 +148,7 @@ impl Sender {
             let queued = shared.next().await;
             if let Err(error) = self.send_with_retries(&queued).await {
                 let ServiceEvent { key, reason, .. } = &queued.event;
-                warn!(service = %key, reason, error = %describe(&error), "cannot record an Event");
+                warn!(object = %key, reason, error = %describe(&error), "cannot record an Event");
             }
         }
     }
@@ -157,7 +164,7 @@ impl Sender {
         self.send(queued).await
     }
 
-    async fn send(&mut self, Queued { event, times }: &Queued) -> kube::Result<()> {
+    async fn send(&mut self, Queued { subject, event, times }: &Queued) -> kube::Result<()> {
         let events = Api::<Event>::namespaced(self.client.clone(), event.key.namespace());
         let hash = self.sent.hasher().hash_one((&event.uid, event.severity, event.reason, &event.message));
         let now = Timestamp::now();
@@ -173,7 +180,7 @@ impl Sender {
         // The suffix is a time, as clients sort Events of the same second by name.
         self.last_suffix = now.as_nanosecond().max(self.last_suffix + 1);
         let name = format!("{}.{:x}", event.key.name(), self.last_suffix);
-        events.create(&PostParams::default(), &new_event(event, &name, *times, now)).await?;
+        events.create(&PostParams::default(), &new_event(*subject, event, &name, *times, now)).await?;
         self.remember(hash, Sent { name, count: *times, at: Instant::now() });
         Ok(())
     }
@@ -188,14 +195,18 @@ impl Sender {
     }
 }
 
-fn new_event(event: &ServiceEvent, name: &str, count: i32, now: Timestamp) -> Event {
+fn new_event(subject: Subject, event: &ServiceEvent, name: &str, count: i32, now: Timestamp) -> Event {
     let text = |text: &str| Some(text.to_owned());
+    let (kind, namespace, component) = match subject {
+        Subject::Service => ("Service", text(event.key.namespace()), "service-controller"),
+        Subject::Node => ("Node", None, "cloud-controller-manager"),
+    };
     Event {
         metadata: ObjectMeta { name: text(name), ..ObjectMeta::default() },
         involved_object: ObjectReference {
             api_version: text("v1"),
-            kind: text("Service"),
-            namespace: text(event.key.namespace()),
+            kind: text(kind),
+            namespace,
             name: text(event.key.name()),
             uid: text(&event.uid),
             ..ObjectReference::default()
@@ -206,8 +217,8 @@ fn new_event(event: &ServiceEvent, name: &str, count: i32, now: Timestamp) -> Ev
         }),
         reason: text(event.reason),
         message: text(&event.message),
-        source: Some(EventSource { component: text(COMPONENT), host: None }),
-        reporting_component: text(COMPONENT),
+        source: Some(EventSource { component: text(component), host: None }),
+        reporting_component: text(component),
         count: Some(count),
         first_timestamp: Some(Time(now)),
         last_timestamp: Some(Time(now)),

@@ -5,16 +5,20 @@ use std::future::ready;
 use async_trait::async_trait;
 use futures::future::try_join_all;
 use futures::stream::{self, BoxStream, StreamExt};
+use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 use tokio::sync::Semaphore;
 use tracing::warn;
 
 use super::election::LeaseName;
-use super::events::Recorder;
+use super::events::{Recorder, Subject};
 use super::memory::MemoryStore;
 use super::throttle::{Rate, throttled};
-use super::{Change, Cluster, ClusterError, Extras, MemoryError, ServiceEvent, ServicePatch, patch, watch};
-use crate::model::Memory;
+use super::{
+    Change, Cluster, ClusterError, Extras, MemoryError, NodeEvent, Nodes, ServiceEvent, ServicePatch, nodes, patch,
+    watch,
+};
+use crate::model::{Memory, NodeEdit, ServiceKey};
 
 /// Each one in flight takes a connection.
 pub(super) const CONCURRENT_PATCHES: usize = 16;
@@ -74,6 +78,24 @@ impl Cluster for KubeCluster {
     }
 
     fn record(&self, event: ServiceEvent) {
-        self.recorder.record(event);
+        self.recorder.record(Subject::Service, event);
+    }
+}
+
+#[async_trait]
+impl Nodes for KubeCluster {
+    async fn edit_node(&self, edit: &NodeEdit) -> Result<(), ClusterError> {
+        let _ahead_of_events = self.recorder.hold_normal_events();
+        nodes::send(&self.client, edit).await
+    }
+
+    fn record_for_node(&self, NodeEvent { name, uid, severity, reason, message }: NodeEvent) {
+        // Events of objects without a namespace go to this one.
+        let key = ServiceKey::new("default", &name);
+        self.recorder.record(Subject::Node, ServiceEvent { key, uid, severity, reason, message });
+    }
+
+    fn date(&self) -> i64 {
+        Timestamp::now().as_second()
     }
 }

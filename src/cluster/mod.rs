@@ -10,6 +10,7 @@ mod eviction;
 mod lenient;
 mod live;
 mod memory;
+mod nodes;
 mod notice;
 mod patch;
 mod secret;

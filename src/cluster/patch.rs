@@ -69,7 +69,7 @@ fn record(RecordEdit { condition, text }: &RecordEdit) -> Value {
 }
 
 /// Validation runs on the patched object, so some news of a changed Service arrives as a validation error.
-fn is_outdated(status: &Status) -> bool {
+pub(super) fn is_outdated(status: &Status) -> bool {
     let mut causes = status.details.iter().flat_map(|details| &details.causes);
     matches!(status.code, 404 | 409)
         || causes.any(|cause| {

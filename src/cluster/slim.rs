@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::fmt::Debug;
 
+use ipnet::IpNet;
 use k8s_openapi::api::core::v1 as core;
 use k8s_openapi::api::discovery::v1 as discovery;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{self as meta, ObjectMeta};
@@ -17,7 +18,7 @@ use tracing::warn;
 
 use super::lenient::{Attempt, or_default, slim_metadata};
 use super::{Change, Delta};
-use crate::model::{EndpointSlice, Namespace, Node, Provider, ServiceKey};
+use crate::model::{EndpointSlice, Namespace, Node, NodeDetail, Provider, ServiceKey, Taint};
 
 const SERVICE_NAME_LABEL: &str = "kubernetes.io/service-name";
 const AUTOSCALER_TAINT: &str = "ToBeDeletedByClusterAutoscaler";
@@ -165,6 +166,8 @@ struct NodeSpec {
     #[serde(rename = "providerID")]
     provider_id: String,
     unschedulable: bool,
+    #[serde(rename = "podCIDRs", deserialize_with = "or_default")]
+    pod_cidrs: Vec<String>,
     #[serde(deserialize_with = "or_default")]
     taints: Vec<Taint>,
 }
@@ -178,23 +181,22 @@ struct NodeStatus {
     conditions: Vec<Condition>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default)]
-struct Taint {
-    key: String,
-}
-
 impl Slim for SlimNode {
     type Reduced = Node;
 
     fn reduce(self) -> Option<Node> {
         let Self { metadata, spec, status } = self;
-        let internal = status.addresses.iter().filter(|address| address.type_ == "InternalIP");
+        let ips = |kind: &str| {
+            let of_kind = status.addresses.iter().filter(|address| address.type_ == kind);
+            of_kind.filter_map(|address| address.address.parse().ok()).collect()
+        };
+        let names = status.addresses.iter().filter(|address| !address.type_.ends_with("IP"));
+        let network = status.conditions.iter().find(|condition| condition.r#type == "NetworkUnavailable");
         Some(Node {
             name: metadata.name?,
             provider: Provider::parse(&spec.provider_id),
             labels: metadata.labels.unwrap_or_default(),
-            addresses: internal.filter_map(|address| address.address.parse().ok()).collect(),
+            addresses: ips("InternalIP"),
             ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True"),
             cordoned: spec.unschedulable
                 || super::eviction::is_announced(
@@ -203,6 +205,24 @@ impl Slim for SlimNode {
                 ),
             leaving: metadata.deletion_timestamp.is_some()
                 || spec.taints.iter().any(|taint| taint.key == AUTOSCALER_TAINT),
+            version: metadata.resource_version.unwrap_or_default(),
+            detail: Box::new(NodeDetail {
+                uid: metadata.uid.unwrap_or_default(),
+                // Without a time it stays within its grace.
+                created: metadata.creation_timestamp.map_or(i64::MAX, |time| time.0.as_second()),
+                is_deleted: metadata.deletion_timestamp.is_some(),
+                taints: spec.taints,
+                pod_ranges: spec
+                    .pod_cidrs
+                    .iter()
+                    .filter_map(|text| Some(text.parse::<IpNet>().ok()?.trunc()))
+                    .collect(),
+                bad_range: spec.pod_cidrs.into_iter().find(|text| text.parse::<IpNet>().is_err()),
+                external: ips("ExternalIP"),
+                names: names.map(|address| (address.type_.clone(), address.address.clone())).collect(),
+                provided_ips: metadata.annotations.and_then(|mut all| all.remove(Node::PROVIDED_IPS)),
+                has_network: network.map(|condition| condition.status == "False"),
+            }),
         })
     }
 

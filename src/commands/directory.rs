@@ -9,7 +9,7 @@ use super::outcome::Failure;
 use super::page::joined;
 use super::setup::{Setup, log_level};
 use crate::cluster::Published;
-use crate::config::{Cloud, CloudConfig, CommandFlags, Login, process_environment};
+use crate::config::{Cloud, CloudConfig, CommandFlags, Controllers, Login, process_environment};
 use crate::model::{is_dns_name, printable};
 use crate::telemetry::{LogStyle, init_logs};
 
@@ -55,7 +55,15 @@ impl SessionFlags {
     /// The cloud config and the flags, from the command line as far as it gives them, and else from the controller.
     pub async fn config(&self, controller: Option<&Published>) -> Result<CloudConfig, Failure> {
         let Some(controller) = controller else {
-            return Ok(Setup::new(&self.own.common, self.own.login()).load_config().await?);
+            let flags = &self.own.common;
+            let mut config = Setup::new(flags, self.own.login()).load_config().await?;
+            // Nodes and routes may be another controller's, unless the flags say otherwise.
+            if flags.names_controllers() {
+                config.warnings.extend(flags.check_controllers()?);
+            } else {
+                config.settings.controllers = Controllers::default();
+            }
+            return Ok(config);
         };
         let origin = format!("on the Lease {}", controller.lease());
         let flags = self.given.over(&controller.notice.flags).map_err(|error| {
@@ -63,6 +71,7 @@ impl SessionFlags {
             printable(&format!("the flags {origin} are unusable: {}", error.lines().next().unwrap_or_default()))
                 .into_owned()
         })?;
+        flags.check_controllers()?;
         if self.names_cloud_config() {
             return Ok(Setup::new(&flags, self.own.login()).load_config().await?);
         }

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::azure::ArmClient;
 use crate::controller::{Observer, perform_read, perform_write};
-use crate::inventory::{Answer, Read};
+use crate::inventory::{Answer, Read, StatusRead};
 use crate::model::{ArmError, Collection, ErrorClass, Kind, Problem, ServiceKey};
 use crate::plan::{Plan, Progress, Verdict, Write, explain};
 
@@ -142,6 +142,7 @@ impl<'a> Driver<'a> {
         while let Some((answer, fetch)) = answers.next().await {
             match (&answer, &fetch.read) {
                 // A list may only have stood in for reads by name, which then follow.
+                (Answer::Failed(_), Read::Status(StatusRead::List(_))) => {}
                 (Answer::Failed(error), Read::List(_)) => {
                     self.failed_lists.insert(fetch.read.clone(), error.clone());
                 }

@@ -10,12 +10,20 @@ use crate::config::CommonFlags;
 
 /// These say what a controller does. The rest say where things are for one process, and whoever can write a Lease must
 /// not choose those for somebody else's command.
-const PUBLISHED: [&str; 5] = [
+const PUBLISHED: [&str; 13] = [
     "cluster-name",
     "load-balancer-class",
     "default-reclaim-policy",
     "drain-cordoned-nodes",
     "node-filter-requirements",
+    "controllers",
+    "allocate-node-cidrs",
+    "configure-cloud-routes",
+    "cluster-cidr",
+    "service-cluster-ip-range",
+    "cidr-allocator-type",
+    "node-cidr-mask-size-ipv4",
+    "node-cidr-mask-size-ipv6",
 ];
 
 /// Each as `--name=value`. It must be flattened in before [`CommonFlags`], which takes the values away.
@@ -39,7 +47,8 @@ impl Given {
 
     /// A leader's flags, overridden by these.
     pub fn over(&self, published: &[String]) -> Result<CommonFlags, clap::Error> {
-        let published = published.iter().filter(|flag| is_published(flag)).map(OsString::from);
+        let holds = |flag: &&String| PUBLISHED.iter().any(|name| is_named(flag, name) && !self.has(name));
+        let published = published.iter().filter(holds).map(OsString::from);
         Ok(Line::try_parse_from(["azlb".into()].into_iter().chain(published).chain(self.0.clone()))?.flags)
     }
 }
@@ -57,7 +66,8 @@ impl FromArgMatches for Given {
         let common = CommonFlags::augment_args(Command::new("common"));
         let typed = common.get_arguments().filter_map(|arg| {
             let id = arg.get_id().as_str();
-            let value = matches.get_raw(id)?.next_back()?;
+            // Only --controllers has several.
+            let value = matches.get_raw(id)?.collect::<Vec<_>>().join(",".as_ref());
             let mut flag = OsString::from(format!("--{}=", arg.get_long()?));
             flag.push(value);
             (matches.value_source(id) == Some(ValueSource::CommandLine)).then_some(flag)

@@ -52,6 +52,9 @@ impl Needs {
         if let Some(subnet) = settings.subnet_id(None) {
             needs.add(subnet.as_str(), Kind::Subnet, "read join/action");
         }
+        if let Some(table) = settings.controllers.routes.as_ref().and_then(|routes| routes.table.as_ref()) {
+            needs.add(table.as_str(), Kind::RouteTable, "read write");
+        }
         let verbs = if by_nic { "read write" } else { "read" };
         for (group, kind) in
             nodes.iter().filter_map(Node::vm).map(|vm| (vm.group(), vm.kind())).collect::<BTreeSet<_>>()

@@ -64,7 +64,10 @@ impl Session {
     async fn list(&self, extras: Extras) -> Result<Snapshot, Failure> {
         let lease = match &self.controller {
             Some(Published { namespace, name, .. }) => LeaseName { namespace: namespace.clone(), name: name.clone() },
-            None => LeaseName { namespace: "kube-system".to_owned(), name: self.settings.owner.lease().to_owned() },
+            None => LeaseName {
+                namespace: "kube-system".to_owned(),
+                name: self.settings.controllers.lease(&self.settings.owner).to_owned(),
+            },
         };
         Snapshot::read(self.client.as_ref().ok_or("there is no cluster to read")?, extras, Some(&lease)).await
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::Service;
+use k8s_openapi::jiff::Timestamp;
 use kube::Client;
 
 use super::outcome::Failure;
@@ -20,11 +21,13 @@ pub struct Snapshot {
     pub nodes: Vec<Node>,
     pub slices: Vec<EndpointSlice>,
     pub namespaces: Vec<Namespace>,
+    /// When it was taken, in seconds since 1970.
+    pub date: i64,
 }
 
 impl Snapshot {
     pub fn of(lists: Vec<Change>) -> Self {
-        let mut snapshot = Self::default();
+        let mut snapshot = Self { date: Timestamp::now().as_second(), ..Self::default() };
         for list in lists {
             match list {
                 Change::Memory(Ok(memory)) => snapshot.memory = memory,

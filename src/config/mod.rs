@@ -2,6 +2,7 @@
 
 mod cloud;
 mod connection;
+mod controllers;
 mod error;
 mod flags;
 pub mod names;
@@ -11,6 +12,7 @@ pub mod tree;
 
 pub use cloud::*;
 pub use connection::*;
+pub use controllers::*;
 pub use error::ConfigError;
 pub use flags::*;
 pub use settings::*;

@@ -1,10 +1,12 @@
 //! What the planner needs to know of the flags and the cloud config. Every default is already applied.
 
+use super::Controllers;
 use crate::model::{Kind, Owner, ResourceGroup, ResourceId, Selector, Tags};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
     pub owner: Owner,
+    pub controllers: Controllers,
     pub location: String,
     /// The name of the extended location, if both of its keys are set.
     pub edge_zone: Option<String>,
@@ -101,6 +103,7 @@ impl Settings {
     pub fn with_defaults(owner: Owner, group: &ResourceGroup) -> Self {
         let classed = owner.class().is_some();
         Self {
+            controllers: Controllers::default(),
             location: "eastus".to_owned(),
             edge_zone: None,
             machine_group: group.clone(),

@@ -9,6 +9,7 @@
 mod altered;
 mod labels;
 mod memory;
+mod nodes;
 mod observer;
 mod pacing;
 mod reporter;

@@ -79,8 +79,16 @@ impl<'s> Observer<'s> {
         self.unlisted.is_empty()
     }
 
+    /// Whether the Nodes have been listed, which is all that their own planners wait for.
+    pub fn has_nodes(&self) -> bool {
+        !self.unlisted.contains(&"Nodes")
+    }
+
     /// `room` is the number of writes to machines that may start.
     pub fn plan(&mut self, room: usize) -> Plan {
+        if !self.settings.controllers.services {
+            return Plan::default();
+        }
         if !self.is_complete() {
             return Plan { reads: plan::first_reads(self.settings, &self.inventory), ..Plan::default() };
         }
@@ -271,8 +279,14 @@ impl<'s> Observer<'s> {
     }
 
     fn set_node(&mut self, name: &str, new: Option<Node>) -> bool {
-        if self.cluster.nodes.get(name) == new.as_ref() {
-            return false;
+        match (self.cluster.nodes.get_mut(name), &new) {
+            (None, None) => return false,
+            (Some(old), Some(new)) if old.serves_like(new) => {
+                let is_news = old.detail != new.detail && self.settings.controllers.write_nodes();
+                old.clone_from(new);
+                return is_news;
+            }
+            _ => {}
         }
         if let Some((old, new)) = self.cluster.nodes.get(name).zip(new.as_ref())
             && is_mere_relabelling(self.settings, &self.cluster, old, new)
@@ -285,7 +299,10 @@ impl<'s> Observer<'s> {
         if self.is_complete() {
             old.iter().chain(&new).filter_map(Node::vm).for_each(|vm| self.inventory.doubt_machine(vm));
         }
-        let may_leave = old.as_ref().is_some_and(|old| new.as_ref().is_none_or(|new| new.labels != old.labels));
+        let may_leave = old
+            .as_ref()
+            .filter(|old| old.vm().is_some())
+            .is_some_and(|old| new.as_ref().is_none_or(|new| new.labels != old.labels));
         if may_leave && self.settings.pool_kind == PoolKind::Nics {
             self.inventory.doubt_pools();
         }

@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, debug, error, info, info_span, warn};
 
 use super::memory::Saver;
+use super::nodes::NodeWork;
 use super::observer::{News, Observer, extras};
 use super::pacing::Pacing;
 use super::reporter::Reporter;
@@ -19,7 +20,7 @@ use crate::cluster::{ClusterError, MemoryError, ServicePatch};
 use crate::config::PoolKind;
 use crate::intent::Goal;
 use crate::inventory::{Answer, Fetch, Read};
-use crate::model::{ArmError, ErrorClass, Kind, Memory, ResourceId};
+use crate::model::{ArmError, ErrorClass, Kind, Memory, NodeEdit, ResourceId};
 use crate::plan::{Change, Impact, Orphan, Plan, Progress, Verdict, Write, explain};
 use crate::telemetry::Operation;
 
@@ -41,6 +42,7 @@ enum Done {
     Write { id: ResourceId, holder: ResourceId, began: Duration, releases: Vec<Change>, result: Result<(), ArmError> },
     Patch(ServicePatch, Result<(), ClusterError>),
     Memory(Result<Memory, MemoryError>),
+    Node(NodeEdit, Result<(), ClusterError>),
 }
 
 pub struct Loop<'c> {
@@ -49,6 +51,7 @@ pub struct Loop<'c> {
     reporter: Reporter<'c>,
     pacing: Pacing,
     saver: Saver,
+    nodes: NodeWork<'c>,
     jobs: FuturesUnordered<BoxFuture<'c, Done>>,
     started: Instant,
     next_plan: Duration,
@@ -74,6 +77,7 @@ impl<'c> Loop<'c> {
             reporter: Reporter::new(controller),
             pacing: Pacing::default(),
             saver: Saver::default(),
+            nodes: NodeWork::new(controller),
             jobs: FuturesUnordered::new(),
             started: Instant::now(),
             next_plan: Duration::ZERO,
@@ -157,6 +161,7 @@ impl<'c> Loop<'c> {
                     self.controller.telemetry.operation(Operation::UpdateNodes, None, now - began, result.is_ok());
                     self.members_changed |= result.is_ok();
                 }
+                self.nodes.finish_write(&id, &result, now);
                 self.pacing.write_ended(&id, result.is_ok(), now);
                 self.observer.inventory.finish_write(&holder, result);
                 let unserved = (self.observer.cluster.services.values()).filter(|it| {
@@ -167,6 +172,7 @@ impl<'c> Loop<'c> {
             Done::Memory(result) => {
                 self.saver.finish(result, now).into_iter().for_each(|it| self.observer.remember(it))
             }
+            Done::Node(edit, result) => self.nodes.finish_edit(&edit, &result, now),
             Done::Patch(patch, result) => self.reporter.patched(patch, result, now),
         }
         self.note(News::Something);
@@ -206,6 +212,7 @@ impl<'c> Loop<'c> {
             self.reporter.next_deadline(&self.observer.cluster, now),
             self.pacing.deadline,
             self.saver.deadline,
+            self.nodes.deadline,
             is_rationed.then_some(now + RATION_INTERVAL),
             self.is_failing.then_some(now + SECOND_LOOK),
         ];
@@ -225,7 +232,14 @@ impl<'c> Loop<'c> {
             let save = async move { Done::Memory(controller.cluster.save_memory(&memory).await.map(|()| memory)) };
             self.jobs.push(save.boxed());
         }
-        let Plan { reads, mut writes, mut verdicts, is_rationed, refusals, orphans, .. } = plan;
+        let Plan { mut reads, mut writes, mut verdicts, is_rationed, refusals, orphans, .. } = plan;
+        for edit in self.nodes.step(&self.observer, is_paused, now, &mut reads, &mut writes) {
+            let send = async move {
+                let result = controller.cluster.edit_node(&edit).await;
+                Done::Node(edit, result)
+            };
+            self.jobs.push(send.boxed());
+        }
         controller.telemetry.planned(self.now() - now);
         refusals.iter().for_each(|refusal| error!("{refusal}"));
         controller.telemetry.objected(&refusals);

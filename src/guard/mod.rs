@@ -10,9 +10,11 @@ mod check;
 mod content;
 mod facts;
 mod members;
+mod nodes;
 mod release;
 mod security;
 #[cfg(test)]
 mod tests;
 
 pub use check::enforce;
+pub use nodes::NodeGuard;

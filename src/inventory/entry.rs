@@ -109,3 +109,8 @@ impl<T> Entry<T> {
         self.failure.as_ref().filter(|error| backoff::is_worth_telling(error, self.retries))
     }
 }
+
+/// No read that begins at this time or later has an earlier tick.
+pub fn tick_at(time: Duration) -> u64 {
+    time.as_nanos().try_into().unwrap_or(u64::MAX)
+}

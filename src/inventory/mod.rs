@@ -4,19 +4,21 @@
 
 mod alterations;
 mod attempt;
-mod backoff;
+pub mod backoff;
 mod cluster;
 mod difference;
 mod entry;
 mod machines;
 mod reader;
 mod reads;
+mod recent;
 mod rollback;
 mod search;
 mod setback;
 mod setbacks;
 mod shown;
 mod state;
+mod statuses;
 mod writes;
 
 pub use attempt::Attempt;
@@ -26,3 +28,4 @@ pub use reader::{Observed, Reader};
 pub use reads::{Answer, Fetch, Read};
 pub use setback::Setback;
 pub use state::Inventory;
+pub use statuses::StatusRead;

@@ -39,7 +39,7 @@ impl<'a, T> Observed<'a, T> {
 }
 
 pub struct Reader<'a> {
-    inventory: &'a Inventory,
+    pub(super) inventory: &'a Inventory,
     /// A plan looks each resource up several times, and IDs differ only near their ends.
     resources: HashMap<&'a ResourceId, &'a ResourceEntry>,
     wanted: RefCell<BTreeSet<Read>>,
@@ -56,11 +56,11 @@ impl<'a> Reader<'a> {
         self.wanted.take()
     }
 
-    fn want(&self, read: Read) {
+    pub(super) fn want(&self, read: Read) {
         self.wanted.borrow_mut().insert(read);
     }
 
-    fn entry(&self, id: &ResourceId) -> Option<&'a ResourceEntry> {
+    pub(super) fn entry(&self, id: &ResourceId) -> Option<&'a ResourceEntry> {
         self.resources.get(id).copied()
     }
 
@@ -247,7 +247,7 @@ fn is_denial(error: Option<&ArmError>) -> bool {
     error.is_some_and(|error| error.class() == ErrorClass::Denied)
 }
 
-fn view<T: View>(entry: &ResourceEntry) -> Observed<'_, T> {
+pub(super) fn view<T: View>(entry: &ResourceEntry) -> Observed<'_, T> {
     match &entry.last {
         Some(Some(resource)) => T::of(resource).map_or(Observed::Unknown, Observed::Present),
         Some(None) => Observed::Absent,

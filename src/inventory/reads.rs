@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::backoff;
 use super::entry::{Entry, Freshness};
 use super::state::{Inventory, PATIENCE};
+use super::statuses::StatusRead;
 use crate::model::resource::{Resource, State};
 use crate::model::{ArmError, Collection, Document, ErrorClass, Kind, ResourceId};
 
@@ -23,14 +24,15 @@ const BUSY_BALANCER_INTERVAL: Duration = Duration::from_secs(1);
 pub enum Read {
     Resource(ResourceId),
     List(Collection),
+    Status(StatusRead),
     Zones,
 }
 
 impl fmt::Display for Read {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Resource(id) => f.write_str(&id.label()),
-            Self::List(collection) => collection.fmt(f),
+            Self::Resource(id) | Self::Status(StatusRead::Any(id) | StatusRead::ByName(id)) => f.write_str(&id.label()),
+            Self::List(collection) | Self::Status(StatusRead::List(collection)) => collection.fmt(f),
             Self::Zones => f.write_str("the region's availability zones"),
         }
     }
@@ -76,7 +78,7 @@ impl Inventory {
         let now = self.now;
         let (mut singles, mut listable) = (Vec::new(), BTreeMap::<Collection, Vec<ResourceId>>::new());
         let mut lists = BTreeSet::new();
-        let mut fetches = Vec::new();
+        let (mut fetches, mut statuses) = (Vec::new(), Vec::new());
         for read in wanted {
             if let Read::Resource(id) = read
                 && id.kind().is_compute()
@@ -103,7 +105,11 @@ impl Inventory {
                     fetches.push(Fetch { read: Read::Zones, began: self.next_tick(), awaited: Vec::new() });
                 }
                 Read::Zones => {}
+                Read::Status(read) => statuses.push(read),
             }
+        }
+        for read in self.statuses.begin(&statuses, now) {
+            fetches.push(Fetch { read: Read::Status(read), began: self.next_tick(), awaited: Vec::new() });
         }
         for (collection, ids) in listable {
             let list = self.lists.get(&collection);
@@ -150,6 +156,24 @@ impl Inventory {
                 }
             }
             Read::List(collection) => self.finish_list(collection, fetch.began, &fetch.awaited, answer),
+            Read::Status(read) => {
+                let items = match &answer {
+                    Answer::Resource(machine) => Ok(machine.as_slice()),
+                    Answer::List(items) => Ok(items.as_slice()),
+                    Answer::Failed(error) => Err(error),
+                    Answer::Zones(_) => return,
+                };
+                self.statuses.finish(&read, items);
+                // What comes with its model serves the other planners too.
+                match (read, answer) {
+                    (StatusRead::ByName(id), Answer::Resource(machine)) => self.observe(&id, machine, fetch.began),
+                    (StatusRead::List(list), Answer::List(items)) if list.kind() == Kind::Instance => {
+                        let instances = items.into_iter().filter(|item| list.contains(&item.meta().id));
+                        instances.for_each(|item| self.take_listed(item, fetch.began));
+                    }
+                    _ => {}
+                }
+            }
             Read::Zones => {
                 self.zones.reading = false;
                 match answer {
@@ -242,5 +266,5 @@ impl Inventory {
 }
 
 fn is_read_by_page(kind: Kind) -> bool {
-    matches!(kind, Kind::PublicIp | Kind::Nic | Kind::Vm | Kind::Instance | Kind::PrivateLink)
+    matches!(kind, Kind::PublicIp | Kind::Nic | Kind::Vm | Kind::Instance | Kind::InstanceNic | Kind::PrivateLink)
 }

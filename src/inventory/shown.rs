@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::attempt::Running;
 use super::difference::{self, Difference};
 use super::state::Inventory;
-use crate::model::resource::{LoadBalancer, NetworkProfile, Resource, State, View};
+use crate::model::resource::{LoadBalancer, NetworkProfile, Resource, RouteTable, State, View};
 use crate::model::{Document, Kind, ResourceId};
 
 impl Inventory {
@@ -58,6 +58,8 @@ fn document(resource: &Resource, id: &ResourceId) -> Option<Document> {
         Resource::SecurityGroup(it) => {
             Some(it.body(&it.meta.tags, &it.rules.iter().map(|rule| rule.raw.clone()).collect::<Vec<_>>()))
         }
+        Resource::RouteTable(it) => Some(RouteTable::body(it.shell(), &it.meta.tags, &it.routes)),
+        Resource::AvailabilitySet(_) => None,
         Resource::PublicIp(it) => Some(it.raw.clone()),
         Resource::PrivateLinkService(it) => Some(it.raw.clone()),
         Resource::Subnet(it) => Some(it.raw.clone()),

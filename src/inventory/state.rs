@@ -10,9 +10,10 @@ use hashbrown::{HashMap, HashSet};
 
 use super::alterations::Alterations;
 use super::attempt::{Attempt, Running};
-use super::entry::{Entry, Freshness};
+use super::entry::{Entry, Freshness, tick_at};
 use super::rollback::Rollback;
 use super::setbacks::Setbacks;
+use super::statuses::Statuses;
 use crate::model::resource::Resource;
 use crate::model::{Base, Collection, Kind, Problem, ResourceId};
 
@@ -36,6 +37,7 @@ pub struct Inventory {
     /// A list's items are in `resources`; its own entry holds how many there were.
     pub(super) lists: BTreeMap<Collection, Entry<usize>>,
     pub(super) zones: Entry<Vec<String>>,
+    pub(super) statuses: Statuses,
     /// By the resource that each one holds.
     pub(super) writing: BTreeMap<ResourceId, Running>,
     /// Writes that succeeded and have yet to be read, and whether their setbacks wait for that read.
@@ -57,7 +59,7 @@ pub struct Inventory {
     /// Addresses that each Service had, for as long as Azure or its status still mentions them.
     pub(super) past_addresses: HashMap<Base, BTreeSet<IpAddr>>,
     pub(super) addresses_listed_at: Duration,
-    /// Orders reads and writes.
+    /// Orders reads and writes, and keeps up with the clock.
     pub(super) tick: u64,
     pub(super) resyncs: u64,
     pub(super) now: Duration,
@@ -122,7 +124,7 @@ impl Inventory {
         let machines = if resyncs.is_multiple_of(cycle) { Freshness::Due } else { Freshness::Stale };
         for (id, entry) in &mut self.resources {
             let exists = matches!(entry.last, Some(Some(_)));
-            entry.age(if exists && matches!(id.kind(), Kind::Vm | Kind::Instance | Kind::Nic) {
+            entry.age(if exists && matches!(id.kind(), Kind::Vm | Kind::Instance | Kind::Nic | Kind::InstanceNic) {
                 machines
             } else {
                 Freshness::Due
@@ -234,7 +236,7 @@ impl Inventory {
     }
 
     pub(super) fn next_tick(&mut self) -> u64 {
-        self.tick += 1;
+        self.tick = tick_at(self.now).max(self.tick + 1);
         self.tick
     }
 

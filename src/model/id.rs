@@ -54,13 +54,18 @@ pub enum Kind {
     Vm,
     ScaleSet,
     Instance,
+    /// Network serves these two, under the path of an instance.
+    InstanceNic,
+    InstanceIp,
+    AvailabilitySet,
+    RouteTable,
     Other,
 }
 
 const NETWORK: &str = "Microsoft.Network";
 const COMPUTE: &str = "Microsoft.Compute";
 
-const KINDS: [(Kind, &str, &str, &str); 13] = [
+const KINDS: [(Kind, &str, &str, &str); 17] = [
     (Kind::PublicIp, NETWORK, "publicIPAddresses", "public IP"),
     (Kind::PublicIpPrefix, NETWORK, "publicIPPrefixes", "public IP prefix"),
     (Kind::LoadBalancer, NETWORK, "loadBalancers", "load balancer"),
@@ -74,6 +79,15 @@ const KINDS: [(Kind, &str, &str, &str); 13] = [
     (Kind::Vm, COMPUTE, "virtualMachines", "VM"),
     (Kind::ScaleSet, COMPUTE, "virtualMachineScaleSets", "scale set"),
     (Kind::Instance, COMPUTE, "virtualMachineScaleSets/virtualMachines", "instance"),
+    (Kind::InstanceNic, COMPUTE, "virtualMachineScaleSets/virtualMachines/networkInterfaces", "NIC"),
+    (
+        Kind::InstanceIp,
+        COMPUTE,
+        "virtualMachineScaleSets/virtualMachines/networkInterfaces/ipConfigurations/publicIPAddresses",
+        "public IP",
+    ),
+    (Kind::AvailabilitySet, COMPUTE, "availabilitySets", "availability set"),
+    (Kind::RouteTable, NETWORK, "routeTables", "route table"),
 ];
 
 impl Kind {
@@ -105,12 +119,12 @@ impl Kind {
 
     /// Whether the Compute provider serves it, rather than Network.
     pub fn is_compute(self) -> bool {
-        self.row().1 == COMPUTE
+        self.row().1 == COMPUTE && !matches!(self, Self::InstanceNic | Self::InstanceIp)
     }
 
     /// Whether it is part of what stands behind a Node.
     pub fn is_machine(self) -> bool {
-        self.is_compute() || self == Self::Nic
+        self.row().1 == COMPUTE || self == Self::Nic
     }
 }
 
@@ -261,6 +275,9 @@ impl ResourceId {
 
     /// The list that this resource appears in.
     pub(crate) fn collection(&self) -> Collection {
+        if self.kind == Kind::InstanceNic {
+            return Collection { path: Path::new(&format!("{}/networkInterfaces", self.root())), kind: self.kind };
+        }
         let path = self.as_str().rsplit_once('/').map_or("", |(path, _)| path);
         Collection { path: Path::new(path), kind: self.kind }
     }
@@ -377,6 +394,9 @@ impl Collection {
     }
 
     pub(crate) fn contains(&self, id: &ResourceId) -> bool {
+        if id.kind == Kind::InstanceNic {
+            return id.collection() == *self;
+        }
         let direct = || id.folded().rsplit_once('/').is_some_and(|(path, _)| path == self.path.folded());
         let spans_subscription = self.path.segment(3) == "providers";
         id.kind == self.kind

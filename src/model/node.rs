@@ -1,13 +1,13 @@
-//! Nodes, EndpointSlices and Namespaces, reduced to the fields that load balancing depends on.
+//! Nodes, EndpointSlices and Namespaces, reduced to the fields that azlb depends on.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use super::{Family, Labels, ResourceId, ServiceKey};
+use super::{Family, Labels, NodeDetail, ResourceId, ServiceKey};
 
 pub const EXCLUDE_LABEL: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-/// Holds no timestamps, so a heartbeat leaves it equal.
+/// A heartbeat changes only its version.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Node {
     pub name: String,
@@ -20,6 +20,8 @@ pub struct Node {
     pub cordoned: bool,
     /// It has a deletion timestamp, or the taint `ToBeDeletedByClusterAutoscaler`.
     pub leaving: bool,
+    pub version: String,
+    pub detail: Box<NodeDetail>,
 }
 
 /// What a Node's `providerID` says.

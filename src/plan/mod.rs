@@ -4,6 +4,9 @@
 //! what the last one's writes left.
 
 mod json;
+pub mod node;
+pub mod nodes;
+mod route;
 mod service;
 mod tags;
 mod write;

@@ -24,7 +24,7 @@ pub enum Action {
 
 impl Write {
     /// `observed` is what the write rests on, or `None` where it creates the resource.
-    pub(super) fn new(id: &ResourceId, action: Action, observed: Option<&Meta>, changes: Vec<Change>) -> Self {
+    pub fn new(id: &ResourceId, action: Action, observed: Option<&Meta>, changes: Vec<Change>) -> Self {
         let body = if let Action::Put(body) = &action { Some(body.clone()) } else { None };
         Self {
             attempt: Attempt { deletes: matches!(action, Action::Delete), body, ..Attempt::new(id.clone()) },

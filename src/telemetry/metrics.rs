@@ -37,6 +37,8 @@ pub struct Metrics {
     pub arm_requests: Family<Labels<3>, Counter>,
     pub arm_request_duration: Family<Labels<2>, Histogram>,
     pub arm_quota: Family<Labels<1>, Gauge>,
+    pub nodes: Family<Labels<1>, Gauge>,
+    pub node_writes: Family<Labels<2>, Counter>,
     pub orphans: Gauge,
     pub objections: Counter,
     pub blocked: Gauge,
@@ -123,6 +125,18 @@ impl Default for Metrics {
                 table,
                 "azlb_arm_quota_remaining",
                 "Requests that ARM last reported left, by bucket: reads, writes or deletes",
+                Family::default(),
+            ),
+            nodes: add(
+                table,
+                "azlb_nodes",
+                "Nodes that take no pods, by state: uninitialised, without_range, without_route or shut_down",
+                Family::default(),
+            ),
+            node_writes: add(
+                table,
+                "azlb_node_writes_total",
+                "Writes to Nodes by action and outcome: success, conflict or error",
                 Family::default(),
             ),
             orphans: add(

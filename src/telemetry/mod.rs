@@ -119,6 +119,16 @@ impl Telemetry {
         }
     }
 
+    pub fn nodes(&self, counts: [(&'static str, usize); 4]) {
+        for (state, count) in counts {
+            self.metrics.nodes.get_or_create(&[("state", state)]).set(count as i64);
+        }
+    }
+
+    pub fn node_write(&self, action: &'static str, outcome: &'static str) {
+        self.metrics.node_writes.get_or_create(&[("action", action), ("outcome", outcome)]).inc();
+    }
+
     pub fn orphans(&self, count: usize) {
         self.metrics.orphans.set(count as i64);
     }
@@ -192,6 +202,7 @@ impl Telemetry {
         self.state().heartbeat = None;
         // A sum over replicas would otherwise count what a former leader last saw.
         self.metrics.services.clear();
+        self.metrics.nodes.clear();
         self.metrics.arm_quota.clear();
         self.metrics.limit_used.clear();
         self.orphans(0);

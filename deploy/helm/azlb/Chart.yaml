@@ -1,6 +1,6 @@
 apiVersion: v2
 name: azlb
-description: A Kubernetes service controller for Azure load balancers
+description: A Kubernetes cloud controller manager for Azure load balancers, Nodes and routes
 type: application
 version: 0.1.0
 appVersion: 0.1.0

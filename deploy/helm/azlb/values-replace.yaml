@@ -1,4 +1,4 @@
-# Takes over the Services of cloud-provider-azure on a self-managed cluster. See docs/replace-upstream.md.
+# Takes over only the Services of cloud-provider-azure, which keeps running. See docs/replace-upstream.md.
 loadBalancerClass: ""
 
 # Required: the value of cloud-provider-azure's --cluster-name.

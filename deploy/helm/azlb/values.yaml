@@ -1,4 +1,4 @@
-# Start from values-aks.yaml or values-replace.yaml.
+# Start from values-aks.yaml, values-self-managed.yaml or values-replace.yaml.
 
 image:
   # No image is published. Build deploy/Dockerfile, push it, and name it here.
@@ -21,6 +21,21 @@ cloudConfig: {}
 # Or the name of a Secret in the release's namespace that holds it under the key cloud-config. A change is picked up
 # without a restart. Every key of the Secret becomes a file in /etc/azlb.
 cloudConfigSecret: ""
+
+# The whole cloud controller manager: Nodes, pod ranges and routes too. The pods use the host's network, and lead under
+# cloud-provider-azure's Lease. Needs an empty loadBalancerClass.
+selfManaged:
+  enabled: false
+  # The pods' range, or one per family with a comma between. Required for either of the next two.
+  clusterCIDR: ""
+  allocateNodeCidrs: true
+  configureCloudRoutes: true
+  # Runs cloud-node. Leave it off where cloud-node-manager runs.
+  initializeNodes: false
+  # On the host. It is read as root, unless cloudConfig or cloudConfigSecret is set instead.
+  cloudConfigPath: /etc/kubernetes/azure.json
+  # The host's CA certificates. If empty, the image's are used.
+  caCertDir: /etc/ssl
 
 # Has the workload identity webhook give the pods a token for cloudConfig.aadClientId.
 workloadIdentity: false

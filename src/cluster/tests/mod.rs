@@ -2,6 +2,7 @@
 
 mod access;
 mod eviction;
+mod nodes;
 mod odd_objects;
 mod real;
 mod watches;

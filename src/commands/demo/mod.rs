@@ -1,5 +1,6 @@
 //! `demo`: the real control loop on a simulated Azure. Its clock jumps over every wait, so each run is the same.
 
+pub(super) mod nodes;
 mod scenery;
 mod stage;
 
@@ -12,8 +13,9 @@ use clap::Args;
 use k8s_openapi::api::core::v1::Service;
 
 pub use self::stage::Stage;
+use self::stage::heading;
 use super::outcome::{Failure, Outcome};
-use super::page::{ALARM, FAINT, GOOD, PLAIN, Page, STRONG, counted, joined, sample};
+use super::page::{ALARM, FAINT, GOOD, PLAIN, Page, counted, joined, sample};
 use super::{class, explain, manifests, output, plan};
 use crate::intent::{self, Intent};
 use crate::model::{EndpointSlice, Family, Kind, Node, Owner, ServiceKey};
@@ -23,6 +25,7 @@ pub const EXAMPLES: &str = "\
 Examples:
   cloud-controller-manager demo
   cloud-controller-manager demo -f service.yaml
+  cloud-controller-manager demo --nodes
 
 The exit status is 0 if every Service was served, 1 if not, and 2 after an error.";
 
@@ -37,13 +40,20 @@ pub struct DemoArgs {
     /// Serve the Services of this manifest, directory or standard input (-) instead; may be repeated
     #[arg(short, long = "filename", value_name = "FILE|DIR|-", num_args = 1..)]
     files: Vec<PathBuf>,
+    /// Watch Nodes, pod ranges and routes instead
+    #[arg(long, conflicts_with = "files")]
+    nodes: bool,
 }
 
 pub fn run(args: &DemoArgs) -> Result<Outcome, Failure> {
     let own = manifests::services(manifests::read(&args.files, &mut std::io::stdin())?, "default")?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build()?;
     let mut page = Page::new(output::colour());
-    let outcome = runtime.block_on(play(&mut page, (!args.files.is_empty()).then_some(own)))?;
+    let outcome = if args.nodes {
+        runtime.block_on(nodes::play(&mut page))?
+    } else {
+        runtime.block_on(play(&mut page, (!args.files.is_empty()).then_some(own)))?
+    };
     output::print(page)?;
     Ok(outcome)
 }
@@ -134,13 +144,6 @@ fn run_pods(stage: &Stage, service: &ServiceKey, nodes: &[Node]) {
     let nodes: BTreeMap<_, _> = nodes.iter().rev().skip(1).map(|node| (node.name.clone(), true)).collect();
     let (name, ready_endpoints) = (service.name().to_owned(), nodes.len());
     stage.cluster.apply_slice(EndpointSlice { name, service: service.clone(), nodes, ready_endpoints });
-}
-
-fn heading(page: &mut Page, text: String) {
-    page.margin = "";
-    page.blank();
-    page.wrapped("", "   ", STRONG, text);
-    page.margin = "   ";
 }
 
 fn draw_addresses(

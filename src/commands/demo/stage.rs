@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::time::{Instant, sleep};
 
 use crate::azure::HttpArmClient;
+use crate::commands::page::{Page, STRONG};
 use crate::commands::snapshot::Snapshot;
 use crate::config::Settings;
 use crate::controller::Controller;
@@ -71,4 +72,11 @@ impl Stage {
         }
         ready
     }
+}
+
+pub fn heading(page: &mut Page, text: String) {
+    page.margin = "";
+    page.blank();
+    page.wrapped("", "   ", STRONG, text);
+    page.margin = "   ";
 }

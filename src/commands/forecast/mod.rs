@@ -1,12 +1,14 @@
 //! The whole way that the controller would go, found by running the planner against a copy of Azure.
 
 mod membership;
+mod nodes;
 mod parts;
 mod projection;
 mod unknowns;
 
 use std::collections::BTreeSet;
 
+pub use self::nodes::NodeForecast;
 use self::projection::Projection;
 pub use self::unknowns::Unknowns;
 use super::driver::{Course, DriveError, Driver};

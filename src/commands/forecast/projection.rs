@@ -75,6 +75,14 @@ impl ArmClient for Projection<'_> {
         Ok(copy.read.keys().filter(|id| collection.contains(id)).filter_map(|id| copy.shown(id)?).collect())
     }
 
+    async fn get_with_status(&self, machine: &ResourceId) -> Result<Option<Document>, ArmError> {
+        self.real.get_with_status(machine).await
+    }
+
+    async fn list_statuses(&self, machines: &Collection) -> Result<Vec<Document>, ArmError> {
+        self.real.list_statuses(machines).await
+    }
+
     async fn put(&self, id: &ResourceId, body: &Document, _: &Precondition) -> Result<(), ArmError> {
         let body = body.parse().map_err(|error| ArmError::new(400, "InvalidRequestContent", &error.to_string()))?;
         self.lock().put(id, body);

@@ -19,6 +19,7 @@ pub fn draw(page: &mut Page, report: &Report) {
         page.line(STRONG, "Services");
         changed.into_iter().for_each(|service| draw_service(page, service));
     }
+    draw_nodes(page, report);
     draw_warnings(page, report);
     if report.has_findings() || report.services.iter().any(|it| it.outcome == Fate::Paused || !it.warnings.is_empty()) {
         page.blank();
@@ -148,6 +149,19 @@ fn draw_service(page: &mut Page, Service { service, outcome, reason, publishes, 
     }
 }
 
+fn draw_nodes(page: &mut Page, report: &Report) {
+    if !report.nodes.is_empty() {
+        page.line(STRONG, "Nodes");
+    }
+    for node in &report.nodes {
+        for change in &node.changes {
+            let style = if matches!(change.action, "delete" | "shutdown") { ALARM } else { PLAIN };
+            page.wrapped("  ", "    ", style, format!("{} {}", node.node, change.what));
+        }
+        node.warnings.iter().for_each(|why| page.wrapped("  ", "    ", NOTICE, format!("{}: {why}", node.node)));
+    }
+}
+
 /// A pool's warning goes to each of its Services, and is drawn once.
 fn draw_warnings(page: &mut Page, report: &Report) {
     let mut warnings = BTreeMap::<&str, Vec<&str>>::new();
@@ -169,7 +183,9 @@ fn draw_summary(page: &mut Page, report: &Report) {
         return page.line(GOOD, format!("No changes. Azure matches {}.", counted(ready, "LoadBalancer Service")));
     }
     page.line(STRONG, format!("Plan: {create} to create, {update} to update, {delete} to delete."));
+    let nodes = report.nodes.iter().filter(|node| !node.changes.is_empty()).count();
     let alarms = [
+        (nodes, format!("It changes {}.", counted(nodes, "Node"))),
         (releases, format!("It releases {}.", counted(releases, "address"))),
         (interruptions, format!("It interrupts traffic with {}.", counted(interruptions, "change"))),
         (unserved, format!("It leaves {} failing or waiting.", counted(unserved, "Service"))),

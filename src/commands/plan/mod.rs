@@ -15,7 +15,7 @@ pub use self::report::Report;
 pub use self::skipped::Classes;
 use super::directory::{Directory, SessionFlags};
 use super::driver::DriveError;
-use super::forecast::Forecast;
+use super::forecast::{Forecast, NodeForecast};
 use super::outcome::{Failure, Outcome};
 use super::output::{self, Format};
 use super::session::Session;
@@ -86,5 +86,6 @@ pub async fn make(
     unapplied: Vec<Service>,
 ) -> Result<Report, DriveError> {
     let unknowns = overlay::apply(&mut snapshot.services, unapplied);
-    Ok(Report::of(&Forecast::make(snapshot.observer(settings), arm, unknowns, |_| true).await?))
+    let nodes = NodeForecast::make(settings, arm, &mut snapshot).await?;
+    Ok(Report::of(&Forecast::make(snapshot.observer(settings), arm, unknowns, |_| true).await?).with_nodes(nodes))
 }

@@ -1,11 +1,13 @@
 //! A forecast as people and programs get it. These types are the JSON format of docs/commands.md.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
 use crate::commands::driver::Ending;
-use crate::commands::forecast::{Forecast, Unknowns};
+use crate::commands::forecast::{Forecast, NodeForecast, Unknowns};
 use crate::commands::page::joined;
-use crate::model::{Kind, ServiceKey};
+use crate::model::{Kind, NodeAction, ServiceKey};
 use crate::plan::{self, Progress, Verb};
 
 /// It changes when a field goes or changes its meaning, and not when one is added.
@@ -16,6 +18,8 @@ pub struct Report {
     version: u32,
     pub writes: Vec<Write>,
     pub services: Vec<Service>,
+    /// Those that change or have a problem.
+    pub nodes: Vec<Node>,
     pub summary: Summary,
 }
 
@@ -74,6 +78,19 @@ pub enum Fate {
 }
 
 #[derive(Serialize)]
+pub struct Node {
+    pub node: String,
+    pub changes: Vec<NodeChange>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct NodeChange {
+    pub action: &'static str,
+    pub what: String,
+}
+
+#[derive(Serialize)]
 pub struct Summary {
     pub create: usize,
     pub update: usize,
@@ -101,11 +118,31 @@ impl Report {
             interruptions: having(Impact::InterruptsTraffic),
             unserved: services.iter().filter(|it| matches!(it.outcome, Fate::Waiting | Fate::Failed)).count(),
         };
-        Self { version: VERSION, writes, services, summary }
+        Self { version: VERSION, writes, services, nodes: Vec::new(), summary }
+    }
+
+    pub fn with_nodes(mut self, NodeForecast { writes, actions, problems }: NodeForecast) -> Self {
+        let writes: Vec<Write> = writes.iter().map(|write| Write::of(1, write, &Unknowns::default())).collect();
+        for write in &writes {
+            *(if write.action == Action::Create { &mut self.summary.create } else { &mut self.summary.update }) += 1;
+            self.summary.interruptions += write.changes.iter().filter(|it| it.impact.is_some()).count();
+        }
+        self.writes.splice(..0, writes);
+        let names: BTreeSet<&String> = actions.keys().chain(problems.keys()).collect();
+        let node = |name: &String| {
+            let change = |action: &NodeAction| NodeChange { action: action.word(), what: action.to_string() };
+            Node {
+                node: name.clone(),
+                changes: actions.get(name).into_iter().flatten().map(change).collect(),
+                warnings: problems.get(name).into_iter().flatten().map(|it| it.message.clone()).collect(),
+            }
+        };
+        self.nodes = names.into_iter().map(node).collect();
+        self
     }
 
     pub fn has_findings(&self) -> bool {
-        !self.writes.is_empty() || !self.services.iter().all(Service::is_settled)
+        !self.writes.is_empty() || !self.nodes.is_empty() || !self.services.iter().all(Service::is_settled)
     }
 }
 

@@ -119,7 +119,7 @@ impl Process<'_> {
         reload::first_sign_in(&self.wiring).await;
         let timing = Timing { lease_duration, renew_deadline, retry_period };
         // With a class, upstream is meant to keep serving its own Services.
-        let fenced = self.flags.common.load_balancer_class.is_none();
+        let fenced = self.flags.common.load_balancer_class.is_none() && self.flags.common.chosen_controllers().services;
         let leases = Arc::new(self.client.clone());
         let (new, telemetry) = (
             Election::new(leases, lease, timing, fenced, self.pause.clone()).publishing(self.notice()),

@@ -5,6 +5,7 @@ mod demo;
 mod directory;
 mod explain;
 mod golden;
+mod nodes;
 mod orphans;
 mod plan;
 mod relocate;

@@ -2,6 +2,7 @@
 
 mod access;
 mod balancers;
+mod controllers;
 mod field;
 mod resources;
 mod source;

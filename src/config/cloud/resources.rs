@@ -1,7 +1,7 @@
 //! Where Azure resources live, and what they should look like.
 
-use super::balancers;
 use super::field::Section;
+use super::{balancers, controllers};
 use crate::config::{CommonFlags, PoolKind, Preconfigured, Settings, SharedProbe, names};
 use crate::model::{Kind, ResourceGroup, Tags};
 
@@ -31,6 +31,7 @@ pub fn settings(root: &Section<'_>, flags: &CommonFlags) -> Settings {
     let (balancers, several_balancers) = balancers::read(root, &owner, pool_kind);
     Settings {
         owner,
+        controllers: controllers::read(root, flags, &ResourceGroup::new(network, &default_group)),
         location: location(root),
         edge_zone: edge_zone(root),
         machine_group: ResourceGroup::new(subscription, &default_group),

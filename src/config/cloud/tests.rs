@@ -43,9 +43,28 @@ fn run(keys: Value, arguments: &[&str], login: Login, variables: &[(&str, &str)]
 }
 
 #[test]
+fn the_keys_of_nodes_and_routes_count_only_for_their_controllers() {
+    let read = |keys, line: &[&str]| run(keys, line, Login::Configured, &[]);
+    let keys = json!({
+        "routeTableName": "pods", "routeTableResourceGroup": "net", "networkResourceSubscriptionID": "n",
+        "routeUpdateWaitingInSeconds": 0, "nodeInstanceNotFoundGracePeriodInSeconds": 0,
+    });
+    let with_routes = ["--cluster-cidr=10.244.0.0/16"];
+    let controllers = read(keys, &with_routes).unwrap().settings.controllers;
+    let (routes, lifecycle) = (controllers.routes.unwrap(), controllers.lifecycle.unwrap());
+    assert_eq!(routes.table.unwrap().group(), ResourceGroup::new("n", "net"));
+    assert_eq!((routes.wait.as_secs(), lifecycle.grace.as_secs()), (30, 0));
+    assert!(read(json!({}), &with_routes).unwrap().warnings[0].contains("routeTableName is missing"));
+    let bad = json!({"routeTableName": "a/b", "nodeInstanceNotFoundGracePeriodInSeconds": "5m"});
+    assert!(read(bad.clone(), &with_routes).unwrap_err().contains("whole number of seconds"));
+    assert!(read(bad, &["--controllers=service"]).is_ok());
+}
+
+#[test]
 fn the_least_config_gives_the_defaults() {
     let config = parse(with(json!({"tagsMap": null, "loadBalancerName": "", SEVERAL: [], "later": {"a": 1}}))).unwrap();
-    assert_eq!(config.settings, Settings::with_defaults(flags(&[]).owner(), &ResourceGroup::new("s", "rg")));
+    let defaults = Settings::with_defaults(flags(&[]).owner(), &ResourceGroup::new("s", "rg"));
+    assert_eq!(config.settings, Settings { controllers: flags(&[]).chosen_controllers(), ..defaults });
     assert_eq!((config.connection.cloud, config.disabled, config.warnings), (Cloud::Public, false, vec![]));
 }
 

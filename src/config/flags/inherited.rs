@@ -18,7 +18,7 @@ enum Kind {
 
 #[derive(Clone, Copy, Debug)]
 enum Effect {
-    /// It concerns another controller, or tunes something that azlb does not have.
+    /// It tunes something that azlb does not have.
     Nothing,
     /// `Warn(harmless, why)`: a value that is neither empty nor `harmless` gets a warning.
     Warn(&'static str, &'static str),
@@ -46,18 +46,9 @@ const FLAGS: &[(&str, Kind, Effect)] = &[
     ("external-cloud-volume-plugin", Text, Nothing),
     ("kube-api-content-type", Text, Nothing),
     ("min-resync-period", Duration, Nothing),
-    // Other controllers
-    ("cidr-allocator-type", Text, Nothing),
     ("concurrent-node-status-updates", Integer, Nothing),
     ("concurrent-node-syncs", Integer, Nothing),
-    ("node-cidr-mask-size", Integer, Nothing),
-    ("node-cidr-mask-size-ipv4", Integer, Nothing),
-    ("node-cidr-mask-size-ipv6", Integer, Nothing),
-    ("node-monitor-period", Duration, Nothing),
-    ("node-status-update-frequency", Duration, Nothing),
     ("node-sync-period", Duration, Nothing),
-    ("route-reconciliation-period", Duration, Nothing),
-    ("service-cluster-ip-range", Text, Nothing),
     // HTTPS
     ("disable-http2-serving", Bool, Nothing),
     ("http2-max-streams-per-connection", Integer, Nothing),

@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use self::controllers::Controllers;
+use self::controllers::ControllerFlags;
 use self::inherited::Inherited;
 use self::values::{GoFlag, OrEmpty};
 pub use self::values::{duration, normalize_arguments};
@@ -64,6 +64,8 @@ pub struct CommonFlags {
     /// How much to log; higher is more
     #[arg(long = "v", short = 'v', value_name = "LEVEL", default_value_t = 0)]
     pub verbosity: u32,
+    #[command(flatten)]
+    controllers: ControllerFlags,
 }
 
 // The flags of a command that reads the cluster and Azure.
@@ -100,8 +102,6 @@ pub struct Flags {
     #[arg(long, alias = "logging-format", value_name = "FORMAT", default_value = "text", ignore_case = true)]
     pub log_format: LogFormat,
     #[command(flatten)]
-    controllers: Controllers,
-    #[command(flatten)]
     inherited: Inherited,
     #[command(flatten)]
     pub election: ElectionFlags,
@@ -127,7 +127,7 @@ pub struct ElectionFlags {
     #[arg(long = "leader-elect-retry-period", value_name = "DURATION", default_value = "2s")]
     #[arg(value_parser = values::duration)]
     pub retry_period: Duration,
-    /// The Lease's name [default: azlb, or one derived from the class]
+    /// The Lease's name [default: cloud-controller-manager; azlb with only the service controller; or from the class]
     #[arg(long = "leader-elect-resource-name", may_be_empty = "NAME", value_parser = values::optional_object_name)]
     name: OrEmpty<String>,
     /// The Lease's namespace
@@ -204,7 +204,10 @@ impl CommandFlags {
 impl Flags {
     /// The name of the leader's Lease.
     pub fn lease_name(&self) -> String {
-        self.election.name.clone().unwrap_or_else(|| self.common.owner().lease().to_owned())
+        self.election
+            .name
+            .clone()
+            .unwrap_or_else(|| self.common.chosen_controllers().lease(&self.common.owner()).to_owned())
     }
 }
 

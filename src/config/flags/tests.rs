@@ -31,7 +31,11 @@ fn validate(line: &str) -> Result<String, String> {
 fn defaults() {
     let flags = parse("").unwrap();
     assert_eq!(flags.common.owner(), Owner::new("kubernetes", None));
-    assert_eq!((flags.lease_name().as_str(), flags.election.namespace.as_str()), ("azlb", "kube-system"));
+    assert_eq!(
+        (flags.lease_name().as_str(), flags.election.namespace.as_str()),
+        ("cloud-controller-manager", "kube-system")
+    );
+    assert_eq!(parse("--controllers=service").unwrap().lease_name(), "azlb");
     assert_eq!((flags.resync_period.as_secs(), flags.serving.secure_port, flags.kube_api_qps), (60, 10258, None));
     assert!(flags.election.enabled && !flags.dry_run && flags.common.node_filter_requirements.is_empty());
     assert_eq!(parse("--load-balancer-class azlb/standard").unwrap().lease_name(), "azlb-standard");
@@ -69,6 +73,18 @@ fn flags_of_other_controllers_pass_quietly() {
 }
 
 #[test]
+fn upstreams_chart_starts_all_but_cloud_node() {
+    let chart = "--allocate-node-cidrs=true --configure-cloud-routes=true --cluster-cidr=fd00::1/56,10.244.0.0/16";
+    let chosen = |more: &str| parse(&format!("{chart} {more}")).unwrap().common.chosen_controllers();
+    assert_eq!(validate(chart), Ok(String::new()));
+    let all = chosen("--controllers=*");
+    assert!(all.services && all.lifecycle.is_some() && all.routes.is_some() && all.initialise.is_none());
+    assert_eq!(format!("{:?}", all.ranges.unwrap().pools), "[(fd00::/56, 64), (10.244.0.0/16, 24)]");
+    assert!(chosen("--controllers=*,cloud-node").initialise.is_some());
+    assert!(!chosen("--controllers=service").write_nodes() && !chosen("--load-balancer-class=azlb/a").write_nodes());
+}
+
+#[test]
 fn the_first_mention_of_a_controller_decides() {
     let others =
         "--cluster-cidr=10.0.0.0/8 --controllers -route,-cloud-node --controllers=-cloud-node-lifecycle,*,route";
@@ -79,11 +95,13 @@ fn the_first_mention_of_a_controller_decides() {
 fn what_has_no_effect_gets_a_warning() {
     for (line, said) in [
         ("", "route controller"),
-        ("--controllers=*,-cloud-node --configure-cloud-routes=false", "implies cloud-node-lifecycle,"),
+        ("--leader-elect-resource-name=azlb", "pass --controllers=service"),
+        ("--load-balancer-class=azlb/a --controllers=*,route", "names route, which does not run"),
+        ("--allocate-node-cidrs --cluster-cidr=10.0.0.0/8 --node-cidr-mask-size=26", "--node-cidr-mask-size=26"),
         ("--kube-api-burst=50", "without --kube-api-qps"),
         ("--profiling", "--profiling=true"),
         ("--tls-min-version=VersionTLS13", "--tls-min-version"),
-        ("--leader-elect-resource-name=cloud-controller-manager", "never work at the same time"),
+        ("--controllers=service --leader-elect-resource-name=cloud-controller-manager", "never work at the same time"),
         ("--cloud-config-secret-name=azure", "beside --cloud-config"),
     ] {
         assert!(validate(line).unwrap().contains(said), "{line}");
@@ -94,10 +112,14 @@ fn what_has_no_effect_gets_a_warning() {
 fn what_cannot_be_honoured_is_refused() {
     for (line, said) in [
         ("--controllers=* --configure-cloud-routes=true --allocate-node-cidrs=true", "route controller"),
-        ("--cluster-cidr=10.244.0.0/16", "route controller"),
-        ("--controllers=service,route", "-service"),
-        ("--controllers=*,-route --allocate-node-cidrs", "IPAM"),
-        ("--controllers=*,-service", "leaves out service"),
+        ("--controllers=service,route", "needs --cluster-cidr"),
+        ("--controllers=*,-route --allocate-node-cidrs", "--allocate-node-cidrs needs"),
+        ("--controllers=-service", "nothing to run"),
+        ("--cluster-cidr=10.244.0.0", "holds \"10.244.0.0\""),
+        ("--cluster-cidr=10.1.0.0/16,10.2.0.0/16", "at most one IPv4"),
+        ("--cluster-cidr=10.0.0.0/25 --allocate-node-cidrs", "use 25 to 32"),
+        ("--cluster-cidr=10.0.0.0/8 --allocate-node-cidrs --cidr-allocator-type=Cloud", "use RangeAllocator"),
+        ("--node-monitor-period=0", "100ms or more"),
         ("--controllers=service,-rout", "\"-rout\""),
         ("--cloud-provider=aws", "--cloud-provider=aws"),
         ("--cloud-config=", "no cloud config"),

@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use super::{ElectionFlags, Flags};
-use crate::config::ConfigError;
 use crate::config::error::Findings;
+use crate::config::{ConfigError, UPSTREAM_LEASE};
 
-/// The Lease of all of upstream's controllers.
-const UPSTREAM_LEASE: &str = "cloud-controller-manager";
 /// The Lease that keeps two service controllers from writing at once.
 const RESOURCE_LOCK: &str = "aks-managed-resource-locker";
 const SECOND: Duration = Duration::from_secs(1);
@@ -16,7 +14,7 @@ impl Flags {
     /// Refuses a command line that azlb cannot honour. Returns the warnings to log.
     pub fn validate(&self) -> Result<Vec<String>, ConfigError> {
         let mut findings = Findings::default();
-        self.controllers.check(&mut findings);
+        self.common.choose_controllers(&mut findings);
         self.inherited.check(&mut findings);
         if let Err(error) = self.common.source() {
             findings.refuse(error.to_string());
@@ -43,6 +41,7 @@ impl Flags {
     fn check_lease(&self, findings: &mut Findings) {
         let name = self.lease_name();
         let flag = format!("--leader-elect-resource-name={name}");
+        let writes_nodes = self.common.chosen_controllers().write_nodes();
         match (self.election.namespace.as_str(), name.as_str()) {
             ("kube-system", RESOURCE_LOCK) => {
                 findings.refuse(format!("{flag} names the Lease that guards writes to Azure; remove the flag"));
@@ -51,7 +50,12 @@ impl Flags {
                 "{flag} names the Lease of the controller that --load-balancer-class runs beside, so one of the two \
                  would never work; remove the flag"
             )),
-            // Right when azlb replaces upstream altogether: the rollout then hands over through the Lease.
+            ("kube-system", UPSTREAM_LEASE) if writes_nodes => {}
+            (namespace, _) if writes_nodes => findings.warn(format!(
+                "azlb writes Nodes under the Lease {namespace}/{name}, which is not cloud-provider-azure's default; if \
+                 that still runs under another, pass --controllers=service"
+            )),
+            // Right when upstream ran nothing else: the rollout then hands over through the Lease.
             ("kube-system", UPSTREAM_LEASE) => findings.warn(format!(
                 "{flag} names cloud-provider-azure's Lease, so the two never work at the same time; remove the flag \
                  if cloud-provider-azure still runs routes or node lifecycle"

@@ -15,6 +15,7 @@ mod memory;
 mod mistakes;
 mod mocked;
 mod neighbours;
+mod nodes;
 mod properties;
 mod record;
 mod reporting;

@@ -124,6 +124,7 @@ fn look(rig: &Rig, reversed: bool, lens: impl Fn(Kind, Option<Value>) -> Option<
                     Answer::of_list(lens(list.kind(), None).map(|_| items.collect()).ok_or_else(failure))
                 }
                 Read::Zones => Answer::Zones(Vec::new()),
+                Read::Status(_) => panic!("the Service planner reads no status"),
             };
             observer.inventory.finish_read(fetch, answer);
         }

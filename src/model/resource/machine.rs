@@ -6,6 +6,7 @@ use azure_mgmt_network::package_2024_03::models::SubResource;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::identity::{Identity, NicAddress};
 use super::{Meta, Named, id_of, or_default};
 use crate::model::{Document, Family, Kind, ResourceId};
 
@@ -21,6 +22,7 @@ pub struct Vm {
     pub stopped: bool,
     /// Its provisioning failed for a reason that no write of its network mends, such as an extension.
     pub failed_elsewhere: bool,
+    pub identity: Identity,
     /// Only instances have one; a VM's membership is on its NIC.
     pub profile: Option<NetworkProfile>,
 }
@@ -29,6 +31,8 @@ pub struct Vm {
 pub struct Nic {
     pub meta: Meta,
     pub vm: Option<ResourceId>,
+    /// The primary configuration's first.
+    pub addresses: Vec<NicAddress>,
     pub profile: NetworkProfile,
 }
 
@@ -39,6 +43,9 @@ pub struct ScaleSet {
     pub rollout: Option<&'static str>,
     /// Windows Server 2019 cannot take IPv6 pools.
     pub lacks_ipv6: bool,
+    pub is_flexible: bool,
+    /// How the computer names of its machines begin.
+    pub computer_prefix: Option<String>,
     /// A flexible scale set may have none.
     pub profile: Option<NetworkProfile>,
 }
@@ -170,7 +177,12 @@ impl Nic {
     pub(super) fn parse(meta: Meta, document: &Document) -> serde_json::Result<Self> {
         let spec = document.parse::<Named<NicProperties>>()?.properties;
         let profile = NetworkProfile::new(document.clone(), &[(String::new(), &spec)]);
-        Ok(Self { meta, vm: spec.virtual_machine.as_ref().and_then(id_of), profile })
+        let addresses = NicAddress::parse_all(document)?;
+        Ok(Self { meta, vm: spec.virtual_machine.as_ref().and_then(id_of), addresses, profile })
+    }
+
+    pub fn first_address(&self, family: Family) -> Option<&NicAddress> {
+        self.addresses.iter().find(|address| Family::of(address.private) == family)
     }
 }
 
@@ -206,13 +218,19 @@ impl Vm {
         let mut nics =
             spec.network_profile.filter(|_| !is_instance).map(|it| it.network_interfaces).unwrap_or_default();
         nics.sort_by_key(|nic| nic.properties.as_ref().and_then(|spec| spec.primary) != Some(true));
-        let codes = spec.instance_view.into_iter().flat_map(|view| view.statuses).filter_map(|status| status.code);
+        let codes = spec
+            .instance_view
+            .filter(|_| is_instance)
+            .into_iter()
+            .flat_map(|view| view.statuses)
+            .filter_map(|status| status.code);
         let codes = codes.collect::<Vec<_>>().join(" ").to_ascii_lowercase();
         let has_any = |parts: &[&str]| parts.iter().any(|part| codes.contains(part));
         let set = spec.virtual_machine_scale_set.or(spec.availability_set);
         Ok(Self {
             nics: nics.iter().filter_map(|nic| nic.sub_resource.id.as_deref()?.parse().ok()).collect(),
             set: if is_instance { meta.id.parent() } else { set.as_ref().and_then(id_of) },
+            identity: Identity::parse(document)?,
             stopped: has_any(&["powerstate/stop", "powerstate/dealloc"]),
             failed_elsewhere: has_any(&["extension", "allocationfailed", "osprovisioning"]),
             profile: NetworkProfile::of_compute(
@@ -238,6 +256,7 @@ impl ScaleSet {
 
         let Located::<Properties> { site, properties: spec } = document.parse()?;
         let model = &spec.virtual_machine_profile;
+        let is_flexible = spec.orchestration_mode == Some(compute::OrchestrationMode::Flexible);
         let mut network = model["networkProfile"].as_object().cloned();
         if let (Some(network), Some(compute::OrchestrationMode::Flexible)) = (&mut network, spec.orchestration_mode) {
             network.entry("networkApiVersion").or_insert("2020-11-01".into());
@@ -251,6 +270,8 @@ impl ScaleSet {
                 Some(compute::upgrade_policy::Mode::Rolling) => Some("Rolling"),
                 _ => None,
             },
+            is_flexible,
+            computer_prefix: model["osProfile"]["computerNamePrefix"].as_str().map(str::to_owned),
             lacks_ipv6: model["osProfile"]["windowsConfiguration"].is_object()
                 && (names_2019("sku") || names_2019("id")),
             profile: NetworkProfile::of_compute(

@@ -64,7 +64,7 @@ pub(super) struct Named<P> {
 
 #[derive(Deserialize)]
 pub(super) struct Sku {
-    name: Option<String>,
+    pub name: Option<String>,
 }
 
 /// ARM leaves the SKU out for Basic.

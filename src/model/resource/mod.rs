@@ -1,21 +1,25 @@
 //! Typed views of ARM documents. A view answers the planner's questions, and keeps the raw JSON that a write needs.
 
 mod balancer;
+mod identity;
 mod machine;
 mod meta;
 mod network;
 mod private_link;
 mod public_ip;
+mod route_table;
 mod security_group;
 mod skip;
 
 pub use balancer::{BalancingRule, Children, Frontend, HealthProbe, LoadBalancer, OtherRule, Pool, holder_of};
+pub use identity::{AvailabilitySet, Power, Status};
 pub use machine::{NetworkProfile, Nic, ScaleSet, Vm};
 pub use meta::{Meta, State};
 use meta::{Named, Sku, id_of, is_basic, key_of, or_default};
 pub use network::VirtualNetwork;
 pub use private_link::{PrivateLinkService, Subnet};
 pub use public_ip::PublicIp;
+pub use route_table::{Route, RouteTable};
 pub use security_group::{SecurityGroup, SecurityRule};
 pub use skip::Skip;
 
@@ -59,14 +63,16 @@ macro_rules! resources {
 
 resources! {
     LoadBalancer: Kind::LoadBalancer,
-    PublicIp: Kind::PublicIp,
+    PublicIp: Kind::PublicIp | Kind::InstanceIp,
     SecurityGroup: Kind::SecurityGroup,
     PrivateLinkService: Kind::PrivateLink,
     Subnet: Kind::Subnet,
     VirtualNetwork: Kind::VirtualNetwork,
-    Nic: Kind::Nic,
+    Nic: Kind::Nic | Kind::InstanceNic,
     Vm: Kind::Vm | Kind::Instance,
     ScaleSet: Kind::ScaleSet,
+    AvailabilitySet: Kind::AvailabilitySet,
+    RouteTable: Kind::RouteTable,
 }
 
 impl Resource {

@@ -89,6 +89,7 @@ impl Scene {
                         Answer::of_list(Ok(self.azure.list(list.kind()).into_iter().map(Document::from).collect()))
                     }
                     Read::Zones => Answer::Zones(Vec::new()),
+                    Read::Status(_) => panic!("the Service planner reads no status"),
                 };
                 inventory.finish_read(fetch, answer);
             }

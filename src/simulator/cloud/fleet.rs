@@ -39,6 +39,16 @@ impl Azure {
         self.lock().add_vm(&vm)
     }
 
+    pub fn deallocate(&self, machine: &ResourceId) {
+        self.set_power(machine, "deallocated");
+    }
+
+    fn set_power(&self, machine: &ResourceId, power: &str) {
+        if let Some(stored) = self.lock().store.touch(machine) {
+            set_property(&mut stored.document, "instanceView", instance_view(power));
+        }
+    }
+
     /// Puts a VM or an instance in the state `Deleting`, where it stays.
     pub fn begin_deleting(&self, machine: &ResourceId) {
         if let Some(stored) = self.lock().store.touch(machine) {
@@ -54,18 +64,8 @@ impl Azure {
         self.remove(machine);
     }
 
-    pub fn deallocate(&self, machine: &ResourceId) {
-        self.set_power(machine, "deallocated");
-    }
-
     pub fn start(&self, machine: &ResourceId) {
         self.set_power(machine, "running");
-    }
-
-    fn set_power(&self, machine: &ResourceId, power: &str) {
-        if let Some(stored) = self.lock().store.touch(machine) {
-            set_property(&mut stored.document, "instanceView", instance_view(power));
-        }
     }
 }
 
@@ -150,7 +150,7 @@ impl Cloud {
 }
 
 pub(super) fn instance_view(power: &str) -> Value {
-    json!({ "statuses": [{ "code": "ProvisioningState/succeeded" }, { "code": format!("PowerState/{power}") }] })
+    json!({ "platformFaultDomain": 0, "statuses": [{ "code": "ProvisioningState/succeeded" }, { "code": format!("PowerState/{power}") }] })
 }
 
 pub(super) fn node(name: &str, machine: ResourceId, addresses: Vec<IpAddr>) -> Node {

@@ -24,7 +24,15 @@ impl Cloud {
                     Some(group) => stored.id.group() == *group,
                     None => stored.id.subscription().eq_ignore_ascii_case(request.subscription()),
                 };
-                self.page(request, self.store.all(*kind).filter(in_scope), |stored| vec![view.show(stored)])
+                let show = |stored: &Stored| {
+                    let mut shown = view.show(stored);
+                    // A list has VMs' models or their instance views, never both.
+                    if request.parameter("statusOnly").is_some() {
+                        shown["properties"] = json!({ "instanceView": property(&shown, "instanceView") });
+                    }
+                    vec![shown]
+                };
+                self.page(request, self.store.all(*kind).filter(in_scope), show)
             }
             Target::Operation { number, result } => return self.poll(request, *number, *result),
             Target::ComputeProvider => json!({

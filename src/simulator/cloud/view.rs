@@ -25,7 +25,7 @@ impl<'a> View<'a> {
     }
 
     pub fn resource(&self, id: &ResourceId) -> Option<Value> {
-        if id.kind() == Kind::Other && self.store.get(id).is_none() {
+        if id.kind() == Kind::InstanceNic {
             let instance = self.store.find(Kind::Instance, parent_of(id.as_str()))?;
             return instance_nics(instance).into_iter().find(|nic| is(&nic["id"], id.as_str()));
         }

@@ -19,7 +19,10 @@ use crate::simulator::json::*;
 impl Cloud {
     pub(super) fn write(&mut self, request: &Request, failure: Option<Failure>) -> Result<Reply, Refusal> {
         request.require_version()?;
-        let id = request.id().filter(|id| id.kind() != Kind::Other).ok_or_else(|| request.unsupported())?;
+        let id = request
+            .id()
+            .filter(|id| !matches!(id.kind(), Kind::Other | Kind::InstanceNic | Kind::InstanceIp))
+            .ok_or_else(|| request.unsupported())?;
         self.store.require_group(&id.group())?;
         let exists = self.store.document(id).is_some();
         if !exists && request.method == Method::DELETE {

@@ -2,6 +2,7 @@
 
 #[cfg(any(test, feature = "unstable"))]
 mod controls;
+mod nodes;
 mod service;
 mod watch;
 
@@ -37,6 +38,7 @@ struct Objects {
     node_ports_made: i32,
     services: BTreeMap<ServiceKey, Service>,
     nodes: BTreeMap<String, Node>,
+    node_log: nodes::NodeLog,
     slices: BTreeMap<(String, String), EndpointSlice>,
     namespaces: BTreeMap<String, Namespace>,
     /// The ConfigMap's text, or why it may not be used.
@@ -59,6 +61,7 @@ impl FakeCluster {
             node_ports_made: 0,
             services: BTreeMap::new(),
             nodes: BTreeMap::new(),
+            node_log: nodes::NodeLog::default(),
             slices: BTreeMap::new(),
             namespaces: BTreeMap::new(),
             memory: Ok(Memory::default().text()),
@@ -100,9 +103,7 @@ impl FakeCluster {
 
     /// Creates or replaces a Node.
     pub fn apply_node(&self, node: Node) {
-        let mut objects = self.lock();
-        objects.nodes.insert(node.name.clone(), node.clone());
-        objects.watches.send(&Change::Nodes(Delta::Applied(node)));
+        self.lock().store_node(node);
     }
 
     pub fn apply_slice(&self, slice: EndpointSlice) {

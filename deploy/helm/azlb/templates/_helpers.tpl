@@ -26,18 +26,50 @@ labels:
   {{- include "azlb.labels" . | nindent 2 }}
 {{- end }}
 
+{{/* Not empty in self-managed mode. An upgrade with --reuse-values may bring no such value at all. */}}
+{{- define "azlb.selfManaged" -}}
+{{ if (.Values.selfManaged).enabled }}true{{ end }}
+{{- end }}
+
+{{/* The path of the host's cloud config, if that is the one to read. */}}
+{{- define "azlb.hostConfig" -}}
+{{ if and (include "azlb.selfManaged" .) (not (or .Values.cloudConfig .Values.cloudConfigSecret)) }}{{ .Values.selfManaged.cloudConfigPath }}{{ end }}
+{{- end }}
+
+{{/* Whoever writes Nodes or routes leads under cloud-provider-azure's Lease, so that they never have two writers. */}}
+{{- define "azlb.leaseName" -}}
+{{ include "azlb.selfManaged" . | empty | ternary (include "azlb.name" .) "cloud-controller-manager" }}
+{{- end }}
+
+{{- define "azlb.leaseNamespace" -}}
+{{ include "azlb.selfManaged" . | empty | ternary .Release.Namespace "kube-system" }}
+{{- end }}
+
 {{/* What the controller's pods and the uninstall check's pod share. */}}
 {{- define "azlb.pod" -}}
 serviceAccountName: {{ include "azlb.name" . }}
 securityContext:
+  {{- if include "azlb.hostConfig" . }}
+  # The host's cloud config is for root alone.
+  runAsUser: 0
+  {{- else }}
   runAsNonRoot: true
   runAsUser: 65532
+  {{- end }}
   runAsGroup: 65532
   fsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
+{{- $values := pick .Values "imagePullSecrets" "nodeSelector" "tolerations" }}
+{{- if include "azlb.selfManaged" . }}
+{{- /* No Node loses these taints before azlb runs. */}}
+{{- range list "node.cloudprovider.kubernetes.io/uninitialized" "node.kubernetes.io/not-ready" "node.kubernetes.io/network-unavailable" }}
+{{- $_ := set $values "tolerations" (append ($values.tolerations | default list) (dict "key" . "operator" "Exists" "effect" "NoSchedule")) }}
+{{- end }}
+hostNetwork: true
+{{- end }}
 {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
-{{- with get $.Values $key }}
+{{- with get $values $key }}
 {{ $key }}:
   {{- toYaml . | nindent 2 }}
 {{- end }}

@@ -13,7 +13,21 @@
 {{- end }}
 {{- end }}
 
+{{- if include "azlb.selfManaged" . }}
+{{- if .Values.loadBalancerClass }}
+{{- fail "selfManaged needs an empty loadBalancerClass: with a class, Nodes and routes are another controller's" }}
+{{- end }}
+{{- with .Values.selfManaged }}
+{{- if and (or .allocateNodeCidrs .configureCloudRoutes) (not .clusterCIDR) }}
+{{- fail "selfManaged.clusterCIDR is required: use the pods' range, or set allocateNodeCidrs and configureCloudRoutes to false" }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{- range .Values.extraArgs }}
+{{- if and (regexMatch "^--controllers=(.*,)? *(\\*|cloud-node|node-|route)" .) (not (or $.Values.loadBalancerClass (include "azlb.selfManaged" $))) }}
+{{- fail (printf "extraArgs holds %s, which needs other rights and another Lease; remove it, and see selfManaged in values.yaml" .) }}
+{{- end }}
 {{- if regexMatch "^--(cloud-config.*|cluster-name|load-balancer-class|leader-elect|leader-elect-resource-name(space)?|secure-port)=" . }}
 {{- fail (printf "extraArgs holds %s, which the chart sets itself; remove it, and see values.yaml" .) }}
 {{- end }}

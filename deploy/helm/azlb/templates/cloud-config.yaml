@@ -1,4 +1,4 @@
-{{- if not .Values.cloudConfigSecret }}
+{{- if not (or .Values.cloudConfigSecret (include "azlb.hostConfig" .)) }}
 apiVersion: v1
 kind: Secret
 metadata:

@@ -1,6 +1,8 @@
 {{- $name := include "azlb.name" . }}
 {{- /* cloud-provider-azure's chart mounts this token, so a cloud config that is taken over may name it. */}}
 {{- $upstreamToken := not (or .Values.loadBalancerClass .Values.workloadIdentity) }}
+{{- $selfManaged := include "azlb.selfManaged" . | empty | ternary dict .Values.selfManaged }}
+{{- $hostConfig := include "azlb.hostConfig" . }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -11,8 +13,14 @@ spec:
   minReadySeconds: 10
   strategy:
     rollingUpdate:
+      {{- if $selfManaged }}
+      # A new pod needs the host's port, which the old one holds.
+      maxSurge: 0
+      maxUnavailable: 1
+      {{- else }}
       maxSurge: 1
       maxUnavailable: 0
+      {{- end }}
   selector:
     matchLabels:
       {{- include "azlb.selector" . | nindent 6 }}
@@ -42,7 +50,14 @@ spec:
         - name: azlb
           {{- include "azlb.container" . | nindent 10 }}
           args:
+            {{- with $selfManaged }}
+            - --controllers=*,{{ .initializeNodes | ternary "" "-" }}cloud-node
+            - --allocate-node-cidrs={{ .allocateNodeCidrs }}
+            - --configure-cloud-routes={{ .configureCloudRoutes }}
+            - {{ print "--cluster-cidr=" .clusterCIDR | quote }}
+            {{- else }}
             - --controllers=service
+            {{- end }}
             - --cloud-config=/etc/azlb/cloud-config
             - --cluster-name={{ .Values.clusterName | default "kubernetes" }}
             {{- with .Values.loadBalancerClass }}
@@ -52,8 +67,8 @@ spec:
             - --enable-dynamic-reloading=true
             {{- end }}
             - --leader-elect=true
-            - --leader-elect-resource-name={{ $name }}
-            - --leader-elect-resource-namespace={{ .Release.Namespace }}
+            - --leader-elect-resource-name={{ include "azlb.leaseName" . }}
+            - --leader-elect-resource-namespace={{ include "azlb.leaseNamespace" . }}
             - --secure-port=10258
             {{- range .Values.extraArgs }}
             - {{ quote . }}
@@ -74,8 +89,13 @@ spec:
             timeoutSeconds: 5
           volumeMounts:
             - name: cloud-config
-              mountPath: /etc/azlb
+              mountPath: /etc/azlb{{ if $hostConfig }}/cloud-config{{ end }}
               readOnly: true
+            {{- with ($selfManaged).caCertDir }}
+            - name: ca-certificates
+              mountPath: {{ quote . }}
+              readOnly: true
+            {{- end }}
             {{- if $upstreamToken }}
             - name: azure-identity-token
               mountPath: /var/run/secrets/azure/tokens
@@ -83,8 +103,17 @@ spec:
             {{- end }}
       volumes:
         - name: cloud-config
+          {{- if $hostConfig }}
+          # Only the file: its directory also holds the cluster's keys.
+          hostPath: { path: {{ quote $hostConfig }}, type: File }
+          {{- else }}
           secret:
             secretName: {{ .Values.cloudConfigSecret | default $name | quote }}
+          {{- end }}
+        {{- with ($selfManaged).caCertDir }}
+        - name: ca-certificates
+          hostPath: { path: {{ quote . }}, type: Directory }
+        {{- end }}
         {{- if $upstreamToken }}
         - name: azure-identity-token
           projected:

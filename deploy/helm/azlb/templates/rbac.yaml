@@ -22,6 +22,14 @@ rules:
   - apiGroups: [""]
     resources: [services, nodes]
     verbs: [list, watch]
+  {{- if include "azlb.selfManaged" . }}
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch, delete]
+  - apiGroups: [""]
+    resources: [nodes/status]
+    verbs: [patch]
+  {{- end }}
   # Finalizers are patched through the status too.
   - apiGroups: [""]
     resources: [services/status]
@@ -29,7 +37,7 @@ rules:
   - apiGroups: [discovery.k8s.io]
     resources: [endpointslices]
     verbs: [list, watch]
-  {{- if or .Values.cloudConfigSecret (toYaml .Values.cloudConfig | lower | contains "servicenamespaceselector") }}
+  {{- if or .Values.cloudConfigSecret (include "azlb.hostConfig" .) (toYaml .Values.cloudConfig | lower | contains "servicenamespaceselector") }}
   # For the cloud config's serviceNamespaceSelector.
   - apiGroups: [""]
     resources: [namespaces]
@@ -60,7 +68,7 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name }}
     namespace: {{ .Release.Namespace | quote }}
-{{- $leases := list (dict "role" $name "namespace" .Release.Namespace "name" $name) }}
+{{- $leases := list (dict "role" $name "namespace" (include "azlb.leaseNamespace" .) "name" (include "azlb.leaseName" .)) }}
 {{- if not .Values.loadBalancerClass }}
 {{- /* While azlb holds this one, cloud-provider-azure syncs no Service. */}}
 {{- $leases = append $leases (dict "role" (print $name "-fence") "namespace" "kube-system" "name" "aks-managed-resource-locker") }}
@@ -83,7 +91,7 @@ rules:
     resources: [leases]
     resourceNames: [{{ .name }}]
     verbs: [get, update]
-  {{- if eq .name $name }}
+  {{- if eq .role $name }}
   # What belongs to no live Service. It is created by a patch, so the name limits that too.
   - apiGroups: [""]
     resources: [configmaps]

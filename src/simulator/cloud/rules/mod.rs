@@ -5,6 +5,7 @@ mod balancer;
 mod machine;
 mod private_link;
 mod public_ip;
+mod route_table;
 mod security_group;
 
 use std::collections::BTreeSet;
@@ -37,6 +38,7 @@ pub fn collections(kind: Kind) -> &'static [&'static str] {
             "inboundNatPools",
             "outboundRules",
         ],
+        Kind::RouteTable => &["routes"],
         Kind::SecurityGroup => &["securityRules"],
         Kind::VirtualNetwork => &["subnets"],
         Kind::Nic => &["ipConfigurations"],
@@ -117,6 +119,7 @@ pub fn check(store: &Store, id: &ResourceId, document: &Value) -> Result<(), Ref
     match id.kind() {
         Kind::PublicIp => public_ip::check(store, id, old, document),
         Kind::LoadBalancer => balancer::check(store, id, old, document),
+        Kind::RouteTable => route_table::check(document),
         Kind::SecurityGroup => security_group::check(document),
         Kind::PrivateLink => private_link::check(store, id, document),
         Kind::Nic | Kind::Instance | Kind::ScaleSet => machine::check(store, id, old, document),
