@@ -4,9 +4,9 @@ use std::fs;
 use std::io;
 use std::path::PathBuf;
 
-use azlb::unstable::simulator::{Azure, ScaleSet, Server, serve};
+use azlb::testing::{Azure, ScaleSet, Server};
 use clap::Parser;
-use serde_json::{Value, json};
+use serde_json::json;
 
 /// Serves a simulated Azure with one scale set, prints "ready", and runs until it is stopped.
 #[derive(Parser)]
@@ -22,25 +22,15 @@ struct Arguments {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> io::Result<()> {
     let Arguments { dir, nodes } = Arguments::parse();
-    let azure = Azure::new(0);
-    let set = azure.add_scale_set(ScaleSet::named("workers"));
-    let nodes = (0..nodes).map(|_| azure.add_instance(&set)).map(|node| {
-        let addresses = node.addresses.iter().map(|address| json!({ "type": "InternalIP", "address": address }));
-        json!({
-            "apiVersion": "v1",
-            "kind": "Node",
-            "metadata": { "name": node.name },
-            "spec": { "providerID": node.vm().map(|vm| format!("azure://{vm}")) },
-            "status": { "addresses": addresses.collect::<Value>(), "conditions": [{ "type": "Ready", "status": "True" }] },
-        })
-    });
-    let nodes = json!({ "apiVersion": "v1", "kind": "List", "items": nodes.collect::<Value>() });
+    let azure = Azure::new();
+    let nodes = azure.add_scale_set(ScaleSet::named("workers").instances(nodes.into()));
+    let nodes = json!({ "apiVersion": "v1", "kind": "List", "items": nodes });
 
-    let server = serve(azure).await?;
+    let server = Server::start(&azure).await?;
     fs::create_dir_all(&dir)?;
-    fs::write(dir.join("ca.crt"), &server.authority)?;
-    fs::write(dir.join("azure.json"), format!("{:#}\n", server.cloud_config()))?;
-    fs::write(dir.join("token"), Server::ASSERTION)?;
+    fs::write(dir.join("ca.crt"), server.authority())?;
+    fs::write(dir.join("azure.json"), server.cloud_config())?;
+    fs::write(dir.join("token"), server.federated_token())?;
     fs::write(dir.join("nodes.json"), format!("{nodes:#}\n"))?;
     println!("ready");
     std::future::pending().await

@@ -1,12 +1,23 @@
 //! azlb makes Azure load balancers match a Kubernetes cluster's `LoadBalancer` Services.
 //!
-//! Most people run it as the `cloud-controller-manager` binary. As a library it offers the step that trips other
-//! controllers: [`resolve_member`] finds the Node behind a backend pool's member, and [`resolve_node`] goes the other
-//! way. Both follow references, never names, and skip machines that are being deleted.
+//! Most people run it as the `cloud-controller-manager` binary. The library runs the same code on objects that you
+//! hold, mainly for tests:
 //!
-//! They reach Azure through an [`ArmClient`]: the real one from [`connect`], or in tests `MockArmClient`, which the
-//! `mock` feature exports.
+//! - [`plan()`] says what the controller would change for a [`Cluster`] under some [`Settings`].
+//! - `reconcile` runs the controller to rest, and returns each Service's status, warnings and finalizer.
+//! - [`resolve_member`] finds the Node behind a backend pool's member, and [`resolve_node`] goes the other way.
+//!
+//! They reach Azure through an [`ArmClient`]: the real one from [`connect`], the stateful one of `testing::Azure`, or
+//! `MockArmClient`.
+//!
+//! | Feature | Default | Brings |
+//! |---|---|---|
+//! | `simulator` | yes | `reconcile` and the module `testing` |
+//! | `mock` | no | `MockArmClient`, and `simulator` |
+//! | `k8s-earliest` | yes | The feature `earliest` of [`k8s_openapi`]. Leave it out if your program chooses another |
+//! | `demo` | yes | The binary's `demo` command |
 
+#![warn(missing_docs)]
 // A few helpers serve only the demo. The default build finds those that serve nobody.
 #![cfg_attr(not(feature = "demo"), allow(dead_code, unused_imports))]
 
@@ -29,40 +40,33 @@ mod azure;
 
 mod cluster;
 
-#[cfg(feature = "demo")]
+// Much of it serves only azlb's own tests, whose build finds what serves nobody.
+#[cfg(feature = "simulator")]
+#[cfg_attr(not(test), allow(dead_code, unused_imports))]
 mod simulator;
 
 mod controller;
 
 mod commands;
 
+mod library;
+
 #[cfg(any(test, feature = "mock"))]
 pub use azure::MockArmClient;
 pub use azure::{ArmClient, Resolution, resolve_member, resolve_node};
-pub use commands::{connect, run};
+#[cfg(fuzzing)]
+#[doc(hidden)]
+pub use commands::fuzz;
+pub use commands::run;
+/// The version of the Kubernetes types that this library takes and returns.
+pub use k8s_openapi;
+pub use library::{Cluster, Error, Settings, connect, plan};
+#[cfg(feature = "simulator")]
+pub use library::{Outcome, Warning, reconcile, testing};
 pub use model::resource::Skip;
 pub use model::{ArmError, Collection, Document, InvalidId, Precondition, ResourceId};
 
-/// Internals for this repository's tests, examples and benchmarks. Nothing here is promised.
-#[cfg(feature = "unstable")]
-#[doc(hidden)]
-pub mod unstable {
-    pub use crate::commands::fuzz;
-
-    pub mod control {
-        pub use crate::azure::HttpArmClient;
-        pub use crate::cluster::Cluster;
-        pub use crate::config::{PoolKind, Settings};
-        pub use crate::controller::{Controller, Observer, extras, perform_read};
-        pub use crate::model::Owner;
-    }
-
-    pub mod simulator {
-        pub use crate::simulator::*;
-    }
-
-    pub mod telemetry {
-        pub use crate::model::{Kind, Limit, Usage};
-        pub use crate::telemetry::{Operation, ServiceCounts, Telemetry};
-    }
-}
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

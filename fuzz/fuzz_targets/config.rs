@@ -1,5 +1,6 @@
 #![no_main]
 
-libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    azlb::unstable::fuzz::config(bytes);
+libfuzzer_sys::fuzz_target!(|_bytes: &[u8]| {
+    #[cfg(fuzzing)]
+    azlb::fuzz::config(_bytes);
 });

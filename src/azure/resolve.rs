@@ -1,7 +1,10 @@
-//! Pool member ↔ NIC ↔ VM ↔ Node, one machine at a time. The planner applies the same tests to its inventory.
+//! Pool member ↔ NIC ↔ VM ↔ Node, one machine at a time, by the lookups that the planner uses.
 
-use super::ArmClient;
-use crate::model::resource::{Nic, Resource, Skip, View, Vm, holder_of};
+use std::collections::BTreeSet;
+
+use crate::azure::ArmClient;
+use crate::inventory::{Inventory, Lookup, Reader};
+use crate::model::resource::{Resource, Skip, holder_of};
 use crate::model::{ArmError, Kind, ResourceId};
 
 /// What was found behind a pool member or a Node.
@@ -55,18 +58,14 @@ pub async fn resolve_member<N>(
     member: &ResourceId,
     nodes: impl IntoIterator<Item = (N, impl AsRef<str>)>,
 ) -> Result<Resolution<N>, ArmError> {
-    let vm = match holder_of(member.clone()) {
-        Some(nic) if nic.kind() == Kind::Nic => match Nic::attached(fetch(arm, &nic).await?.as_ref().and_then(Nic::of))
-        {
-            Ok((_, vm)) => vm.clone(),
-            Err(skip) => return Ok(Resolution::Skipped(skip)),
-        },
-        Some(instance) => instance,
-        None => return Ok(Resolution::Unmatched),
+    let Some(holder) = holder_of(member.clone()) else { return Ok(Resolution::Unmatched) };
+    let vm = look_up(arm, &holder, |azure, holder| {
+        azure.vm_behind(holder).and_then(|id| azure.vm(id)).and_then(|vm| Lookup::Found(&vm.meta.id))
+    });
+    let vm = match vm.await? {
+        Ok(vm) => vm,
+        Err(skip) => return Ok(Resolution::Skipped(skip)),
     };
-    if let Err(skip) = Vm::alive(fetch(arm, &vm).await?.as_ref().and_then(Vm::of)) {
-        return Ok(Resolution::Skipped(skip));
-    }
     let is_its = |provider_id: &str| ResourceId::from_provider_id(provider_id).is_ok_and(|id| id == vm);
     let node = nodes.into_iter().find(|(_, provider_id)| is_its(provider_id.as_ref()));
     Ok(node.map_or(Resolution::Unmatched, |(node, _)| Resolution::Found(node)))
@@ -79,19 +78,32 @@ pub async fn resolve_node(
     arm: &(impl ArmClient + ?Sized),
     provider_id: &str,
 ) -> Result<Resolution<ResourceId>, ArmError> {
-    let Ok(id) = ResourceId::from_provider_id(provider_id) else { return Ok(Resolution::Unmatched) };
-    let vm = fetch(arm, &id).await?;
-    let holder = match Vm::alive(vm.as_ref().and_then(Vm::of)).map(|vm| vm.nics.first()) {
-        Ok(_) if id.kind() == Kind::Instance => Ok(id),
-        Ok(Some(nic)) => {
-            Nic::attached_to(fetch(arm, nic).await?.as_ref().and_then(Nic::of), &id).map(|nic| nic.meta.id.clone())
-        }
-        Ok(None) => Err(Skip::NicGone),
-        Err(skip) => Err(skip),
-    };
-    Ok(holder.map_or_else(Resolution::Skipped, Resolution::Found))
+    let Ok(vm) = ResourceId::from_provider_id(provider_id) else { return Ok(Resolution::Unmatched) };
+    let holder = look_up(arm, &vm, |azure, vm| {
+        azure.vm(vm).and_then(|_| azure.holder(vm)).and_then(|(holder, _)| match holder.kind() {
+            Kind::Instance => Lookup::Found(holder),
+            _ => azure.machine(vm, holder).and_then(|machine| Lookup::Found(&machine.holder.id)),
+        })
+    });
+    Ok(holder.await?.map_or_else(Resolution::Skipped, Resolution::Found))
 }
 
-async fn fetch(arm: &(impl ArmClient + ?Sized), id: &ResourceId) -> Result<Option<Resource>, ArmError> {
-    arm.get(id).await?.map(|document| Resource::parse_as(id, &document)).transpose()
+/// Asks an inventory as the planner does, and reads what it lacks.
+async fn look_up(
+    arm: &(impl ArmClient + ?Sized),
+    start: &ResourceId,
+    question: for<'a> fn(&Reader<'a>, &'a ResourceId) -> Lookup<&'a ResourceId>,
+) -> Result<Result<ResourceId, Skip>, ArmError> {
+    let (mut inventory, mut read) = (Inventory::default(), BTreeSet::new());
+    loop {
+        let id = match question(&Reader::new(&inventory), start) {
+            Lookup::Found(id) => return Ok(Ok(id.clone())),
+            Lookup::Skipped(skip) => return Ok(Err(skip)),
+            Lookup::Unread(id) => id,
+        };
+        // What is asked for twice is not of the kind that its reference promised, and so counts as gone.
+        let document = if read.insert(id.clone()) { arm.get(&id).await? } else { None };
+        let resource = document.map(|document| Resource::parse_as(&id, &document)).transpose()?;
+        inventory.take_as_read(id, resource);
+    }
 }

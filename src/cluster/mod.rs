@@ -13,6 +13,7 @@ mod memory;
 mod nodes;
 mod notice;
 mod patch;
+pub mod reduced;
 mod secret;
 mod slim;
 #[cfg(test)]

@@ -34,7 +34,7 @@ pub struct CheckArgs {
 /// One set of flags works for every command, but the help shows only those that matter here.
 fn as_check_uses_it(arg: Arg) -> Arg {
     match arg.get_id().as_str() {
-        "files" => arg,
+        "files" | "default_annotation" | "forbid_public_services" => arg,
         "cloud_config" => arg.help("Also report what the cluster with this cloud config cannot serve"),
         "load_balancer_class" => arg.help("Check only this class [default: no class, and every azlb/ class]"),
         _ => arg.hide(true),
@@ -51,6 +51,7 @@ pub fn run(
     // With this login the file needs no credential of its own. Nobody signs in.
     let config = args.common.cloud_config.as_ref().map(|path| CloudConfig::load(path, &args.common, Login::AzureCli));
     let (settings, mut lines) = config.transpose()?.map_or((None, Vec::new()), |it| (Some(it.settings), it.warnings));
+    intent::check_defaults(&args.common.policy(), settings.as_ref())?;
     let Reading { manifests, errors: unread, .. } = manifests::read_all(&args.files, stdin);
     let (templates, broken): (Vec<_>, Vec<_>) = unread.into_iter().partition(|error| error.is_template);
     lines.extend(templates.iter().map(ToString::to_string));
@@ -89,7 +90,8 @@ impl CheckArgs {
         let misspelling = own.and_then(|own| misspelt_class(own, asked.unwrap_or(class::USUAL)));
         let class = if misspelling.is_some() { own } else { asked.or(own.filter(|own| class::is_azlb(own))) };
         let settings = settings.filter(|settings| settings.owner.class() == class);
-        let findings = intent::review(&manifest.service, &Owner::new(&self.common.cluster_name, class), settings);
+        let owner = Owner::new(&self.common.cluster_name, class);
+        let findings = intent::review(&manifest.service, &owner, settings, &self.common.policy());
         if findings.is_none() && class::is_load_balancer(&manifest.service) {
             return None;
         }

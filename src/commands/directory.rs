@@ -10,6 +10,7 @@ use super::page::joined;
 use super::setup::{Setup, log_level};
 use crate::cluster::Published;
 use crate::config::{Cloud, CloudConfig, CommandFlags, Controllers, Login, process_environment};
+use crate::intent::check_defaults;
 use crate::model::{is_dns_name, printable};
 use crate::telemetry::{LogStyle, init_logs};
 
@@ -81,6 +82,7 @@ impl SessionFlags {
             |text: String, login| CloudConfig::parse(text.as_bytes(), &origin, &flags, login, &process_environment);
         // Credential keys, had somebody put any there, could name a file of this machine.
         let config = parse(parse(published, Login::AzureCli)?.public.to_string(), self.own.login())?;
+        check_defaults(&config.settings.policy, Some(&config.settings))?;
         if let Cloud::Custom { endpoint, .. } = &config.connection.cloud
             && self.controller.is_none()
             && controller.namespace != "kube-system"

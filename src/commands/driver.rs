@@ -38,7 +38,7 @@ pub struct Driver<'a> {
     arm: &'a dyn ArmClient,
     started: Instant,
     pub patience: Duration,
-    failed_lists: BTreeMap<Read, ArmError>,
+    failed_reads: BTreeMap<Read, ArmError>,
     /// What was still changing when the patience ran out.
     pub changing: BTreeSet<Read>,
 }
@@ -67,7 +67,7 @@ impl<'a> Driver<'a> {
             arm,
             started: Instant::now(),
             patience: PATIENCE,
-            failed_lists: BTreeMap::new(),
+            failed_reads: BTreeMap::new(),
             changing: BTreeSet::new(),
         }
     }
@@ -89,8 +89,8 @@ impl<'a> Driver<'a> {
         for _ in 0..MOST_READ_ROUNDS {
             self.observer.inventory.advance(self.started.elapsed());
             let (mut reads, answer) = question(&mut self.observer);
-            for (read, error) in self.failed_lists.iter().filter(|(read, _)| reads.remove(read)) {
-                if !can_do_without(read, error) {
+            for (read, error) in self.failed_reads.iter().filter(|(read, _)| reads.remove(read)) {
+                if !can_do_without(read, error) && !self.is_needless(read, error) {
                     return Err(DriveError::Read(read.clone(), error.clone()));
                 }
             }
@@ -131,6 +131,13 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
+    /// Plain internal Services do without a security group that the identity may not read.
+    fn is_needless(&self, read: &Read, error: &ArmError) -> bool {
+        matches!(read, Read::Resource(id) if *id == self.observer.settings.security_group)
+            && error.class() == ErrorClass::Denied
+            && self.observer.cluster.services.values().all(|service| !service.needs_security_group)
+    }
+
     /// Says whether any of the reads could start.
     async fn read(&mut self, reads: &BTreeSet<Read>) -> Result<bool, DriveError> {
         let (arm, settings, inventory) = (self.arm, self.observer.settings, &mut self.observer.inventory);
@@ -144,7 +151,10 @@ impl<'a> Driver<'a> {
                 // A list may only have stood in for reads by name, which then follow.
                 (Answer::Failed(_), Read::Status(StatusRead::List(_))) => {}
                 (Answer::Failed(error), Read::List(_)) => {
-                    self.failed_lists.insert(fetch.read.clone(), error.clone());
+                    self.failed_reads.insert(fetch.read.clone(), error.clone());
+                }
+                (Answer::Failed(error), Read::Resource(id)) if *id == settings.security_group => {
+                    self.failed_reads.insert(fetch.read.clone(), error.clone());
                 }
                 (Answer::Failed(error), _) => return Err(DriveError::Read(fetch.read, error.clone())),
                 _ => {}

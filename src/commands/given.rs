@@ -10,10 +10,12 @@ use crate::config::CommonFlags;
 
 /// These say what a controller does. The rest say where things are for one process, and whoever can write a Lease must
 /// not choose those for somebody else's command.
-const PUBLISHED: [&str; 13] = [
+const PUBLISHED: [&str; 15] = [
     "cluster-name",
     "load-balancer-class",
     "default-reclaim-policy",
+    "default-annotation",
+    "forbid-public-services",
     "drain-cordoned-nodes",
     "node-filter-requirements",
     "controllers",
@@ -66,13 +68,10 @@ impl FromArgMatches for Given {
         let common = CommonFlags::augment_args(Command::new("common"));
         let typed = common.get_arguments().filter_map(|arg| {
             let id = arg.get_id().as_str();
-            // Only --controllers has several.
-            let value = matches.get_raw(id)?.collect::<Vec<_>>().join(",".as_ref());
-            let mut flag = OsString::from(format!("--{}=", arg.get_long()?));
-            flag.push(value);
-            (matches.value_source(id) == Some(ValueSource::CommandLine)).then_some(flag)
+            let name = arg.get_long().filter(|_| matches.value_source(id) == Some(ValueSource::CommandLine))?;
+            Some(matches.get_raw(id)?.map(move |value| OsString::from_iter([format!("--{name}=").as_ref(), value])))
         });
-        Ok(Self(typed.collect()))
+        Ok(Self(typed.flatten().collect()))
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
@@ -88,4 +87,16 @@ impl Args for Given {
     fn augment_args_for_update(command: Command) -> Command {
         command
     }
+}
+
+#[test]
+fn every_default_annotation_is_published_and_a_command_adds_its_own() {
+    let given = |flags: &[&str]| {
+        let matches = CommonFlags::augment_args(Command::new("azlb").no_binary_name(true)).get_matches_from(flags);
+        Given::from_arg_matches(&matches).unwrap()
+    };
+    let leader = given(&["--default-annotation=a=1", "--default-annotation", "b=x=1,y=2", "--forbid-public-services"]);
+    let policy = given(&["--default-annotation=a=2"]).over(&leader.to_publish()).unwrap().policy();
+    assert_eq!(serde_json::json!(policy.defaults), serde_json::json!({"a": "2", "b": "x=1,y=2"}));
+    assert!(policy.forbids_public);
 }

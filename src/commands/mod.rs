@@ -8,10 +8,9 @@ mod directory;
 mod driver;
 mod explain;
 mod forecast;
-#[cfg(feature = "unstable")]
+#[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod given;
-mod library;
 mod manifests;
 mod orphans;
 mod outcome;
@@ -37,10 +36,12 @@ use std::process::ExitCode;
 use clap::{CommandFactory, Parser, Subcommand};
 use clap_complete::Shell;
 
+pub use self::driver::DriveError;
 use self::given::Given;
-pub use self::library::connect;
 use self::outcome::{Failure, Outcome};
+pub use self::plan::make as make_plan;
 use self::process::{BINARY, block_on};
+pub use self::snapshot::Snapshot;
 use crate::config::{CommonFlags, Flags, normalize_arguments};
 
 const EXAMPLES: &str = "\

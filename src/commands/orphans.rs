@@ -181,6 +181,7 @@ impl<'a> Search<'a> {
 
     /// The writes that `delete` would make.
     pub async fn preview(&self, arm: &dyn ArmClient) -> Result<Report, Failure> {
+        let _status = output::Status::show("Reading Azure…");
         let mut observer = self.driver.observer.clone();
         stand_in(&mut observer.cluster.services, &self.orphans);
         // The forecast's copy of Azure has to read for itself what it is going to change.

@@ -3,11 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::try_join_all;
+use k8s_openapi::api::core::v1::Service;
 use serde::Serialize;
 use uuid::Uuid;
 
 use crate::azure::{HttpArmClient, Permission};
 use crate::config::{PoolKind, Settings};
+use crate::intent::{self, Goal};
 use crate::model::{ArmError, Kind, Node};
 
 /// Whose roles are meant.
@@ -36,6 +38,18 @@ impl Needs {
         let provider = if kind.is_compute() { "Microsoft.Compute" } else { "Microsoft.Network" };
         let actions = verbs.split(' ').map(|verb| format!("{provider}/{}/{verb}", kind.type_name()));
         self.0.entry(scope.to_lowercase()).or_default().extend(actions);
+    }
+
+    /// Leaves the security group out where Services are served, or can only be, that all do without it.
+    pub fn narrowed(mut self, settings: &Settings, objects: &[Service]) -> Self {
+        let mut services: Vec<_> = objects.iter().filter_map(|object| intent::parse(object, settings)).collect();
+        services.retain(|service| service.goal != Goal::Foreign);
+        if (settings.policy.forbids_public || !services.is_empty())
+            && !services.iter().any(|it| it.needs_security_group)
+        {
+            self.0.remove(settings.security_group.folded());
+        }
+        self
     }
 
     /// What every Service takes. A private link, a prefix or an address in another group takes more.

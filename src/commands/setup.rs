@@ -7,6 +7,7 @@ use tracing::Level;
 
 use crate::cluster::{ConnectError, SecretError, Target, fetch_secret};
 use crate::config::{CloudConfig, CommonFlags, ConfigError, Login, Source, process_environment};
+use crate::intent::check_defaults;
 
 pub struct Setup<'a> {
     flags: &'a CommonFlags,
@@ -47,6 +48,12 @@ impl<'a> Setup<'a> {
 
     /// Reads the file or the Secret afresh.
     pub async fn load_config(&self) -> Result<CloudConfig, LoadError> {
+        let config = self.read_config().await?;
+        check_defaults(&config.settings.policy, Some(&config.settings))?;
+        Ok(config)
+    }
+
+    async fn read_config(&self) -> Result<CloudConfig, LoadError> {
         let source = self.flags.source()?;
         match &source {
             Source::File(path) => {

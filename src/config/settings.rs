@@ -1,6 +1,6 @@
 //! What the planner needs to know of the flags and the cloud config. Every default is already applied.
 
-use super::Controllers;
+use super::{Controllers, Policy};
 use crate::model::{Kind, Owner, ResourceGroup, ResourceId, Selector, Tags};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +42,7 @@ pub struct Settings {
     pub node_filter: Selector,
     pub default_reclaim_policy: ReclaimPolicy,
     pub drain_cordoned_nodes: bool,
+    pub policy: Policy,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -128,6 +129,7 @@ impl Settings {
             node_filter: Selector::default(),
             default_reclaim_policy: ReclaimPolicy::Delete,
             drain_cordoned_nodes: false,
+            policy: Policy::default(),
             owner,
         }
     }

@@ -52,6 +52,11 @@ impl Controller {
 
     /// Runs until it is dropped. Dropping it abandons every request at once, as a crash would.
     pub async fn run(self) {
-        run::Loop::new(&self).run().await;
+        run::Loop::new(&self).run(None).await;
+    }
+
+    /// Runs until nothing is left to do. It waits for retries for no longer than `patience` in all.
+    pub async fn run_to_rest(self, patience: Duration) {
+        run::Loop::new(&self).run(Some(patience)).await;
     }
 }

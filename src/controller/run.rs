@@ -93,7 +93,8 @@ impl<'c> Loop<'c> {
         }
     }
 
-    pub async fn run(mut self) {
+    /// Without `patience` it never rests.
+    pub async fn run(mut self, mut patience: Option<Duration>) {
         let mut changes = self.controller.cluster.watch(extras(&self.controller.settings));
         let mut paused = self.controller.paused.clone();
         loop {
@@ -110,7 +111,13 @@ impl<'c> Loop<'c> {
             };
             tokio::select! {
                 biased;
-                () = sleep_until(wake) => self.tick(),
+                () = sleep_until(wake) => {
+                    let passes = self.passes;
+                    self.tick();
+                    if self.passes > passes && patience.as_mut().is_some_and(|patience| self.comes_to_rest(patience)) {
+                        return;
+                    }
+                }
                 () = pause_changes => self.note(News::Something),
                 Some(done) = self.jobs.next() => self.finish(done),
                 change = changes.next() => {
@@ -121,6 +128,24 @@ impl<'c> Loop<'c> {
                 }
             }
         }
+    }
+
+    /// Whether the last plan started nothing, and no other is due within `patience`, of which each wait uses some.
+    fn comes_to_rest(&self, patience: &mut Duration) -> bool {
+        if !self.jobs.is_empty() || !self.observer.is_complete() {
+            return false;
+        }
+        if self.pacing.deadline.or(self.saver.deadline).is_some() {
+            return false;
+        }
+        let wait = self.next_plan.saturating_sub(self.now());
+        // A Service that fails is looked at again and again, but only somebody else can mend it.
+        let is_only_looking = self.is_failing && wait > SECOND_LOOK / 2;
+        if wait > *patience || is_only_looking && self.observer.inventory.next_deadline().is_none() {
+            return true;
+        }
+        *patience -= wait;
+        false
     }
 
     fn now(&self) -> Duration {

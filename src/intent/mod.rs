@@ -3,11 +3,13 @@
 mod access;
 mod address;
 mod annotations;
+mod defaults;
 mod finding;
 mod form;
 mod limits;
 mod names;
 mod parse;
+mod policy;
 mod private_link;
 mod probe;
 mod reader;
@@ -16,6 +18,7 @@ mod service;
 mod spec;
 mod unread;
 
+pub use defaults::check_defaults;
 pub use finding::Finding;
 pub use parse::{advice, key_of, parse, review};
 pub use service::*;

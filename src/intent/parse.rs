@@ -8,11 +8,12 @@ use md5::{Digest, Md5};
 use super::annotations as known;
 use super::finding::{Finding, Severity, UNCLEAR};
 use super::names::Names;
+use super::policy::{Governed, names_sources};
 use super::probe::{Mode, Probes};
 use super::reader::{Reader, Unreadable};
 use super::rule::Rules;
 use super::{Exposure, Goal, Intent, Invalid, Recorded, Service, access, address, limits, private_link, spec, unread};
-use crate::config::{PoolKind, ReclaimPolicy, Settings};
+use crate::config::{Policy, PoolKind, ReclaimPolicy, Settings};
 use crate::model::{Base, Condition, Labels, Owner, Problem, Record, Selector, ServiceKey, misspelt_class};
 
 /// Keeps one Service from flooding the cluster with Events, or overflowing its condition.
@@ -23,7 +24,7 @@ static NO_SPEC: LazyLock<ServiceSpec> = LazyLock::new(ServiceSpec::default);
 
 /// `None` for a Service that has nothing to do with load balancers.
 pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
-    let source = Source::new(object, &settings.owner, Some(settings));
+    let source = Source::new(object, &settings.owner, Some(settings), &settings.policy);
     let metadata = &object.metadata;
     let status = object.status.as_ref();
     let condition = status.and_then(|status| status.conditions.as_ref()?.iter().find(|c| c.type_ == Condition::TYPE));
@@ -37,13 +38,13 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
         return None;
     }
 
-    let mut reader = Reader::new(source.annotations);
+    let mut reader = Reader::new(&source.governed.annotations);
     let selection = address::parse_selection(source.spec, &spec::families(source.spec), &reader);
     let paused = parse_paused(&mut reader);
     let reclaim_policy = parse_reclaim_policy(&mut reader).unwrap_or(settings.default_reclaim_policy);
     let wanted = source.is_ours() && metadata.deletion_timestamp.is_none();
     let intent = wanted.then(|| source.parse_intent(&mut reader));
-    let findings = reader.take_findings();
+    let findings = source.governed.attribute(reader.take_findings());
     let goal = match intent {
         Some(intent) => match refusal(&findings) {
             None => Goal::Serve(Box::new(intent)),
@@ -80,6 +81,10 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
             message: condition.message.clone(),
         }),
         record: source.parse_record(),
+        needs_security_group: goal != Goal::Foreign
+            && (source.governed.is_public
+                || names_sources(source.spec, &reader)
+                || matches!(&goal, Goal::Serve(intent) if !intent.is_internal())),
         goal,
         paused,
         retain: reclaim_policy == ReclaimPolicy::Retain || passes_address_on,
@@ -91,20 +96,20 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
 /// Everything there is to say about a Service, the gravest first. `None` if it is not this owner's to serve.
 ///
 /// Without `settings`, whatever some cluster could serve passes.
-pub fn review(object: &Object, owner: &Owner, settings: Option<&Settings>) -> Option<Vec<Finding>> {
-    let source = Source::new(object, owner, settings);
+pub fn review(object: &Object, owner: &Owner, settings: Option<&Settings>, policy: &Policy) -> Option<Vec<Finding>> {
+    let source = Source::new(object, owner, settings, policy);
     source.is_ours().then(|| {
-        let mut reader = Reader::new(source.annotations);
+        let mut reader = Reader::new(&source.governed.annotations);
         parse_paused(&mut reader);
         parse_reclaim_policy(&mut reader);
         source.parse_intent(&mut reader);
-        reader.take_findings()
+        source.governed.attribute(reader.take_findings())
     })
 }
 
 /// Likely mistakes in a Service that is served exactly as written. They are for a person who asks, and never Events.
 pub fn advice(object: &Object, settings: &Settings) -> Vec<Problem> {
-    problems(&review(object, &settings.owner, Some(settings)).unwrap_or_default(), Severity::Advice)
+    problems(&review(object, &settings.owner, Some(settings), &settings.policy).unwrap_or_default(), Severity::Advice)
 }
 
 /// A manifest without a namespace counts as being in `default`.
@@ -142,15 +147,16 @@ fn parse_reclaim_policy(reader: &mut Reader<'_>) -> Option<ReclaimPolicy> {
 struct Source<'a> {
     object: &'a Object,
     spec: &'a ServiceSpec,
-    annotations: &'a Labels,
+    governed: Governed<'a>,
     owner: &'a Owner,
     settings: Option<&'a Settings>,
 }
 
 impl<'a> Source<'a> {
-    fn new(object: &'a Object, owner: &'a Owner, settings: Option<&'a Settings>) -> Self {
+    fn new(object: &'a Object, owner: &'a Owner, settings: Option<&'a Settings>, policy: &Policy) -> Self {
         let annotations = object.metadata.annotations.as_ref().unwrap_or(&NO_ANNOTATIONS);
-        Self { object, spec: object.spec.as_ref().unwrap_or(&NO_SPEC), annotations, owner, settings }
+        let spec = object.spec.as_ref().unwrap_or(&NO_SPEC);
+        Self { object, spec, governed: Governed::new(object, spec, annotations, owner, policy), owner, settings }
     }
 
     fn is_load_balancer(&self) -> bool {
@@ -236,8 +242,9 @@ impl<'a> Source<'a> {
         };
         intent.rules = intent.families.iter().flat_map(|family| rules_of(family).parse(reader)).collect();
 
-        spec::warn_of_lost_twins(self.annotations, &ports, reader);
+        spec::warn_of_lost_twins(&self.governed.annotations, &ports, reader);
         unread::report_unread(&ports, &intent, reader);
+        self.governed.judge(&intent, reader);
         intent
     }
 

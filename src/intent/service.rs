@@ -31,6 +31,8 @@ pub struct Service {
     pub paused: bool,
     /// Its address outlives it.
     pub retain: bool,
+    /// It is public or names sources, so the security group has rules for it, or may still have.
+    pub needs_security_group: bool,
     pub selection: Selection,
     /// Findings that do not keep it from being served.
     pub warnings: Vec<Problem>,
@@ -219,6 +221,7 @@ impl Service {
             handed_over: false,
             published: Vec::new(),
             condition: None,
+            needs_security_group: true,
             record,
             goal: Goal::Release,
             paused: false,

@@ -116,13 +116,16 @@ impl ArmError {
     }
 
     /// Adds an entry of the error's `details`, where the telling code often is.
-    pub(crate) fn with_detail(mut self, code: &str, message: &str) -> Self {
+    #[must_use]
+    pub fn with_detail(mut self, code: &str, message: &str) -> Self {
         self.codes.push(tidy(code));
         self.message = tidy(&format!("{} {code}: {message}", self.message));
         self
     }
 
-    pub(crate) fn with_request_id(mut self, id: &str) -> Self {
+    /// Adds ARM's `x-ms-request-id`.
+    #[must_use]
+    pub fn with_request_id(mut self, id: &str) -> Self {
         self.request_id = Some(tidy(id));
         self
     }
@@ -140,13 +143,18 @@ impl ArmError {
         self.codes.first().map_or("", String::as_str)
     }
 
+    /// The codes of the error's `details`.
+    pub fn detail_codes(&self) -> &[String] {
+        self.codes.get(1..).unwrap_or_default()
+    }
+
     /// The wait that ARM asked for.
     pub fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
 
     /// Whether ARM accepted the write, and its operation failed.
-    pub(crate) fn was_accepted(&self) -> bool {
+    pub fn was_accepted(&self) -> bool {
         self.outcome == Outcome::OperationFailed
     }
 
@@ -154,11 +162,13 @@ impl ArmError {
         self.outcome == Outcome::NotStored
     }
 
-    pub(crate) fn message(&self) -> &str {
+    /// ARM's message, followed by those of the details.
+    pub fn message(&self) -> &str {
         &self.message
     }
 
-    pub(crate) fn request_id(&self) -> Option<&str> {
+    /// ARM's `x-ms-request-id`, which Azure's support asks for.
+    pub fn request_id(&self) -> Option<&str> {
         self.request_id.as_deref()
     }
 

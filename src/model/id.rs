@@ -36,6 +36,11 @@ impl InvalidId {
     fn new(text: &str, expected: &'static str) -> Self {
         Self { text: text.chars().take(300).collect(), expected }
     }
+
+    /// The text, or the start of a long one.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
 }
 
 /// The resource types that azlb tells apart.
@@ -393,7 +398,8 @@ impl Collection {
         self.path.segment(2)
     }
 
-    pub(crate) fn contains(&self, id: &ResourceId) -> bool {
+    /// Whether this list would show that resource.
+    pub fn contains(&self, id: &ResourceId) -> bool {
         if id.kind == Kind::InstanceNic {
             return id.collection() == *self;
         }
@@ -401,6 +407,22 @@ impl Collection {
         let spans_subscription = self.path.segment(3) == "providers";
         id.kind == self.kind
             && if spans_subscription { id.subscription().eq_ignore_ascii_case(self.subscription()) } else { direct() }
+    }
+}
+
+impl FromStr for Collection {
+    type Err = InvalidId;
+
+    fn from_str(text: &str) -> Result<Self, InvalidId> {
+        // It is valid if the ID of a resource in it is.
+        let member = match text.splitn(5, '/').collect::<Vec<_>>()[..] {
+            ["", scope, subscription, providers, rest] if providers.eq_ignore_ascii_case("providers") => {
+                format!("/{scope}/{subscription}/resourceGroups/g/providers/{rest}/name")
+            }
+            _ => format!("{text}/name"),
+        };
+        let member: ResourceId = member.parse().map_err(|_| InvalidId::new(text, "the path of a list in ARM"))?;
+        Ok(Self { path: Path::new(text), kind: member.kind })
     }
 }
 

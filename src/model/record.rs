@@ -51,6 +51,11 @@ impl Record {
         decode::<Stored<Self>>(text).map(|stored| (stored.uid == uid).then_some(stored.held))
     }
 
+    /// Also that of another UID.
+    pub fn of_any_uid(text: &str) -> Option<Self> {
+        decode::<Stored<Self>>(text).ok().map(|stored| stored.held)
+    }
+
     pub fn text(&self, uid: &str) -> String {
         serde_json::to_string(&Stored { version: FORMAT, uid: uid.to_owned(), held: self }).unwrap_or_default()
     }

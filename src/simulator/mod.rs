@@ -6,12 +6,10 @@
 mod cloud;
 mod cluster;
 pub(crate) mod json;
-#[cfg(any(test, feature = "unstable"))]
 mod serve;
 #[cfg(test)]
 mod tests;
 
 pub use cloud::*;
 pub use cluster::*;
-#[cfg(any(test, feature = "unstable"))]
 pub use serve::*;

@@ -19,6 +19,7 @@ use tokio_rustls::{Accept, TlsAcceptor};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Azure;
+use super::json::merge;
 use crate::azure::Transport;
 use crate::model::Protocol;
 
@@ -46,22 +47,16 @@ impl Server {
 
     /// A complete `azure.json` for this server.
     pub fn cloud_config(&self) -> Value {
-        let group = self.azure.group();
-        json!({
+        let mut config = self.azure.cloud_config();
+        let access = json!({
             "cloud": CLOUD,
             "resourceManagerEndpoint": self.url,
             "tenantId": TENANT,
             "aadClientId": CLIENT,
             "aadClientSecret": Self::SECRET,
-            "subscriptionId": group.subscription(),
-            "resourceGroup": group.name(),
-            "location": "eastus",
-            "vnetName": "vnet",
-            "subnetName": "nodes",
-            "securityGroupName": "nsg",
-            "loadBalancerSku": "standard",
-            "vmType": "vmss",
-        })
+        });
+        merge(&mut config, access);
+        config
     }
 }
 

@@ -6,6 +6,8 @@ mod https;
 mod logs;
 mod metrics;
 #[cfg(test)]
+mod monitoring;
+#[cfg(test)]
 mod tests;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};

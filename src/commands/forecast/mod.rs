@@ -12,7 +12,6 @@ pub use self::nodes::NodeForecast;
 use self::projection::Projection;
 pub use self::unknowns::Unknowns;
 use super::driver::{Course, DriveError, Driver};
-use super::output;
 use crate::azure::ArmClient;
 use crate::controller::Observer;
 use crate::inventory::Read;
@@ -33,7 +32,6 @@ impl Forecast {
         unknowns: Unknowns,
         permits: impl Fn(&Write) -> bool,
     ) -> Result<Self, DriveError> {
-        let _status = output::Status::show("Reading Azure…");
         let projection = Projection::new(arm, observer.cluster.nodes.values().cloned().collect(), unknowns);
         let mut driver = Driver::new(observer, &projection);
         let course = driver.converge(permits).await?;

@@ -74,7 +74,9 @@ pub async fn run(args: &PlanArgs) -> Result<Outcome, Failure> {
     // An error, so that no JSON is printed for a pipeline to pass.
     let notes = [classes.judge_manifests(&unapplied)?, classes.judge_cluster(&snapshot.services)?];
     notes.iter().flatten().for_each(output::note);
+    let status = output::Status::show("Reading Azure…");
     let report = make(&session.settings, &session.arm, snapshot, unapplied).await?;
+    drop(status);
     output::present(args.output, &report, draw)?;
     Ok(Outcome::of(report.has_findings()))
 }

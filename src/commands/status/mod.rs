@@ -80,7 +80,7 @@ pub async fn examine(
     snapshot: &Snapshot,
 ) {
     let _status = output::Status::show("Reading Azure…");
-    let needs = Needs::of_controller(settings, &snapshot.nodes);
+    let needs = Needs::of_controller(settings, &snapshot.nodes).narrowed(settings, &snapshot.services);
     let roles = async { needs.gaps(arm, identity.await?).await.map_err(|error| error.to_string()) };
     let (gaps, inspection) = tokio::join!(roles, inspect(settings, arm, snapshot));
     match gaps {

@@ -56,6 +56,7 @@ pub fn settings(root: &Section<'_>, flags: &CommonFlags) -> Settings {
         node_filter: flags.node_filter_requirements.clone(),
         default_reclaim_policy: flags.default_reclaim_policy,
         drain_cordoned_nodes: flags.drain_cordoned_nodes,
+        policy: flags.policy(),
     }
 }
 

@@ -17,7 +17,7 @@ use self::controllers::ControllerFlags;
 use self::inherited::Inherited;
 use self::values::{GoFlag, OrEmpty};
 pub use self::values::{duration, normalize_arguments};
-use super::{ConfigError, Login, ReclaimPolicy};
+use super::{ConfigError, Login, Policy, ReclaimPolicy};
 use crate::model::{Owner, Selector};
 
 // What the controller and the commands must agree on. These structs have no doc comments, which clap would show as the
@@ -55,6 +55,12 @@ pub struct CommonFlags {
     /// What happens to a public IP when its Service is deleted: Delete or Retain
     #[arg(long, value_name = "POLICY", default_value = "Delete", value_parser = values::reclaim_policy)]
     pub default_reclaim_policy: ReclaimPolicy,
+    /// An annotation for every Service that lacks it; may be repeated
+    #[arg(long, value_name = "KEY=VALUE", value_parser = values::annotation)]
+    default_annotation: Vec<(String, String)>,
+    /// Give no public address to a Service that has none yet
+    #[arg(long, boolean = false)]
+    forbid_public_services: bool,
     /// Send no new connections to cordoned nodes (needs IP-based pools)
     #[arg(long, boolean = false)]
     pub drain_cordoned_nodes: bool,
@@ -178,6 +184,11 @@ pub enum Source {
 impl CommonFlags {
     pub fn owner(&self) -> Owner {
         Owner::new(&self.cluster_name, self.load_balancer_class.as_deref())
+    }
+
+    pub fn policy(&self) -> Policy {
+        let defaults = self.default_annotation.iter().cloned().collect();
+        Policy { defaults, forbids_public: self.forbid_public_services }
     }
 
     pub fn source(&self) -> Result<Source, ConfigError> {

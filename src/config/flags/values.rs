@@ -106,6 +106,11 @@ pub fn reclaim_policy(text: &str) -> Result<ReclaimPolicy, String> {
     }
 }
 
+pub fn annotation(text: &str) -> Result<(String, String), String> {
+    let pair = text.split_once('=').map(|(key, value)| (key.trim().to_owned(), value.to_owned()));
+    pair.filter(|(key, _)| is_label_key(key)).ok_or_else(|| "use an annotation's key, '=' and its value".to_owned())
+}
+
 pub fn rate(text: &str) -> Result<f32, String> {
     text.parse().ok().filter(|rate: &f32| rate.is_finite()).ok_or_else(|| "use a number, such as 20".to_owned())
 }

@@ -3,6 +3,7 @@
 mod addresses;
 mod altered;
 mod backends;
+mod benchmark;
 mod clock;
 mod closed;
 mod conversion;
@@ -16,6 +17,7 @@ mod mistakes;
 mod mocked;
 mod neighbours;
 mod nodes;
+mod policy;
 mod properties;
 mod record;
 mod reporting;

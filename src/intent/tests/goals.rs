@@ -68,7 +68,7 @@ fn every_bad_value_is_reported() {
     let bad = case(&[("azure-load-balancer-tcp-idle-timeout", "101"), ("azure-load-balancer-internal", "yes")]);
     let problem = bad.refused(&["idle-timeout: \"101\"", "4 to 100", "internal: \"yes\"", "`true` or `false`"]);
     assert_eq!(problem.reason, "SyncLoadBalancerFailed");
-    let findings = review(&bad.typed(), &bad.settings.owner, None).unwrap();
+    let findings = review(&bad.typed(), &bad.settings.owner, None, &Default::default()).unwrap();
     assert_eq!(findings.iter().map(|finding| finding.severity).collect::<Vec<_>>(), [Severity::Error; 2]);
 }
 

@@ -9,7 +9,7 @@ use crate::simulator::service;
 fn said(annotations: impl IntoIterator<Item = (String, &'static str)>, spec: Value) -> String {
     let annotations = annotations.into_iter().map(|(key, value)| (format!("service.beta.kubernetes.io/{key}"), value));
     let object = service("web", json!({"metadata": {"annotations": Value::from_iter(annotations)}, "spec": spec}));
-    let findings = review(&object, &Owner::new("kubernetes", None), None).unwrap();
+    let findings = review(&object, &Owner::new("kubernetes", None), None, &Default::default()).unwrap();
     findings.iter().map(|it| format!("{:?} {}: {}\n", it.severity, it.key, it.message)).collect()
 }
 

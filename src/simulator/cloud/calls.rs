@@ -23,7 +23,6 @@ pub struct Call {
     pub status: Option<u16>,
     /// The error code of a refusal.
     pub code: Option<String>,
-    #[cfg(any(test, feature = "unstable"))]
     pub body: bytes::Bytes,
 }
 
@@ -37,7 +36,6 @@ impl Call {
             kind: request.kind(),
             status,
             code,
-            #[cfg(any(test, feature = "unstable"))]
             body: request.body.clone(),
         }
     }
@@ -82,7 +80,6 @@ impl Azure {
     }
 }
 
-#[cfg(any(test, feature = "unstable"))]
 impl Azure {
     pub fn clear_calls(&self) {
         self.lock().calls.clear();

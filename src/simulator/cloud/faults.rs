@@ -128,11 +128,6 @@ impl Fault {
         self.times(usize::MAX)
     }
 
-    pub fn message(mut self, message: &str) -> Self {
-        message.clone_into(&mut self.error.message);
-        self
-    }
-
     pub fn retry_after(mut self, seconds: u64) -> Self {
         self.error.retry_after = Some(seconds);
         self

@@ -34,6 +34,21 @@ impl Vm {
 }
 
 impl Azure {
+    /// An `azure.json` without a credential.
+    pub fn cloud_config(&self) -> Value {
+        let group = self.group();
+        json!({
+            "subscriptionId": group.subscription(),
+            "resourceGroup": group.name(),
+            "location": "eastus",
+            "vnetName": "vnet",
+            "subnetName": "nodes",
+            "securityGroupName": "nsg",
+            "loadBalancerSku": "standard",
+            "vmType": "vmss",
+        })
+    }
+
     /// Adds a running VM with its NICs, and returns the Node that it would register.
     pub fn add_vm(&self, vm: Vm) -> Node {
         self.lock().add_vm(&vm)
@@ -57,7 +72,6 @@ impl Azure {
     }
 }
 
-#[cfg(any(test, feature = "unstable"))]
 impl Azure {
     /// Removes a VM or an instance. A VM's NICs stay, in their pools and without a VM.
     pub fn finish_deleting(&self, machine: &ResourceId) {

@@ -4,12 +4,9 @@
 
 mod behaviour;
 mod calls;
-#[cfg(any(test, feature = "unstable"))]
 mod direct;
-#[cfg(any(test, feature = "unstable"))]
 mod faults;
 mod fleet;
-#[cfg(any(test, feature = "unstable"))]
 mod inquiry;
 mod members;
 mod migration;
@@ -19,7 +16,6 @@ mod read;
 mod reply;
 mod request;
 mod rules;
-#[cfg(any(test, feature = "unstable"))]
 mod scale_sets;
 mod store;
 mod throttle;
@@ -36,12 +32,9 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 pub use behaviour::*;
 pub use calls::*;
-#[cfg(any(test, feature = "unstable"))]
 pub use faults::{Fault, Stage};
 pub use fleet::*;
-#[cfg(any(test, feature = "unstable"))]
 pub use scale_sets::*;
-#[cfg(any(test, feature = "unstable"))]
 pub use traffic::Listener;
 
 use self::operation::{Failure, Operations};
@@ -70,9 +63,7 @@ struct Cloud {
     throttle: Throttle,
     calls: Vec<Call>,
     machines_made: u32,
-    #[cfg(any(test, feature = "unstable"))]
     faults: faults::Faults,
-    #[cfg(any(test, feature = "unstable"))]
     answers: inquiry::Answers,
 }
 
@@ -99,9 +90,7 @@ impl Azure {
             throttle: Throttle::default(),
             calls: Vec::new(),
             machines_made: 0,
-            #[cfg(any(test, feature = "unstable"))]
             faults: faults::Faults::default(),
-            #[cfg(any(test, feature = "unstable"))]
             answers: inquiry::Answers::default(),
         };
         cloud.add_network();
@@ -123,9 +112,8 @@ impl Azure {
 
     fn finish_due_operations(&self) {
         self.lock().finish_due_migrations();
-        while let Some(_written) = self.finish_next_operation() {
-            #[cfg(any(test, feature = "unstable"))]
-            self.announce(&_written, Stage::Ended);
+        while let Some(written) = self.finish_next_operation() {
+            self.announce(&written, Stage::Ended);
         }
     }
 
@@ -139,10 +127,8 @@ impl Transport for Azure {
     async fn send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>, String> {
         self.finish_due_operations();
         let request = Request::parse(request);
-        #[cfg(any(test, feature = "unstable"))]
         let request = self.intercept(request).await;
         let (reply, lost) = self.lock().answer(&request);
-        #[cfg(any(test, feature = "unstable"))]
         if let Some(id) = request.id().filter(|_| request.method != Method::GET && reply.status < 300) {
             self.announce(id, Stage::Accepted);
         }
@@ -170,7 +156,6 @@ impl Cloud {
         let outcome = self.throttle.admit(&self.behaviour, request, &mut quota).and_then(|()| {
             let mishap = self.mishap(request)?;
             lost = mishap.lose_reply;
-            #[cfg(any(test, feature = "unstable"))]
             if let Some(answer) = self.inquire(request) {
                 return answer;
             }
@@ -189,11 +174,6 @@ impl Cloud {
         reply.headers.push(("x-ms-request-id", format!("request-{}", self.calls.len())));
         self.calls.push(Call::of(request, self.born.elapsed(), (!lost).then_some(reply.status), code));
         (reply, lost)
-    }
-
-    #[cfg(not(any(test, feature = "unstable")))]
-    fn mishap(&mut self, _: &Request) -> Result<Mishap, Refusal> {
-        Ok(Mishap::default())
     }
 
     fn latency(&mut self) -> std::time::Duration {

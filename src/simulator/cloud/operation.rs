@@ -41,7 +41,6 @@ impl Operations {
         self.hanging.extend(last.and_then(|last| self.running.take(&last)));
     }
 
-    #[cfg(any(test, feature = "unstable"))]
     pub fn stop_hanging(&mut self) {
         self.running.append(&mut self.hanging);
     }

@@ -15,7 +15,6 @@ pub enum State {
     Succeeded,
     Updating,
     Deleting,
-    #[cfg_attr(not(any(test, feature = "unstable")), expect(dead_code, reason = "only injected faults lead here"))]
     Failed,
 }
 
@@ -110,7 +109,6 @@ impl Store {
         self.resources.get(&kind).into_iter().flat_map(BTreeMap::values)
     }
 
-    #[cfg(any(test, feature = "unstable"))]
     pub fn everything(&self) -> impl Iterator<Item = &Stored> {
         self.resources.values().flat_map(BTreeMap::values)
     }

@@ -52,7 +52,6 @@ impl Azure {
 }
 
 /// A load-balancing rule that is in effect.
-#[cfg(any(test, feature = "unstable"))]
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Listener {
     pub balancer: String,
@@ -64,7 +63,6 @@ pub struct Listener {
     pub probe: Option<u16>,
 }
 
-#[cfg(any(test, feature = "unstable"))]
 impl Azure {
     /// Where connections can arrive. A rule for all protocols counts as TCP.
     pub fn listeners(&self) -> Vec<Listener> {

@@ -73,13 +73,6 @@ impl FakeCluster {
         }
     }
 
-    pub fn delete_slice(&self, namespace: &str, name: &str) {
-        let mut objects = self.lock();
-        if let Some(slice) = objects.slices.remove(&(namespace.to_owned(), name.to_owned())) {
-            objects.watches.send(&Change::EndpointSlices(Delta::Deleted(slice)));
-        }
-    }
-
     pub fn apply_namespace(&self, namespace: Namespace) {
         let mut objects = self.lock();
         objects.namespaces.insert(namespace.name.clone(), namespace.clone());

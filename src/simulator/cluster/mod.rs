@@ -1,7 +1,7 @@
 //! A cluster in memory, which treats Services as an API server would.
 
-#[cfg(any(test, feature = "unstable"))]
 mod controls;
+mod holding;
 mod nodes;
 mod service;
 mod watch;
@@ -17,7 +17,6 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use k8s_openapi::jiff::Timestamp;
 use tokio::time::Instant;
 
-#[cfg(any(test, feature = "unstable"))]
 pub use service::service;
 
 use self::watch::Watches;

@@ -90,7 +90,6 @@ impl FakeCluster {
         self.lock().node_log.edits.clone()
     }
 
-    #[cfg(any(test, feature = "unstable"))]
     pub fn node_events(&self) -> Vec<NodeEvent> {
         self.lock().node_log.events.clone()
     }

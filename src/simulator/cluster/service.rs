@@ -8,8 +8,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition as StatusConditio
 use crate::cluster::{ClusterError, ConditionEdit, FinalizerEdit, RecordEdit, ServicePatch};
 use crate::model::Condition;
 
+pub const NODE_PORT_BASE: i32 = 30_000;
+
 /// A `LoadBalancer` Service for TCP port 80, with a JSON merge patch applied. `name` may be `namespace/name`.
-#[cfg(any(test, feature = "unstable"))]
 pub fn service(name: &str, patch: serde_json::Value) -> Service {
     let (namespace, name) = name.split_once('/').unwrap_or(("default", name));
     let mut service = serde_json::json!({
@@ -53,7 +54,7 @@ pub fn complete(service: &mut Service, old: Option<&Service>, node_ports_made: &
 
     let mut allocate = || {
         *node_ports_made += 1;
-        30_000 + *node_ports_made
+        NODE_PORT_BASE + *node_ports_made
     };
     let local = balanced && spec.external_traffic_policy.as_deref() == Some("Local");
     spec.health_check_node_port = local.then(|| spec.health_check_node_port.unwrap_or_else(&mut allocate));

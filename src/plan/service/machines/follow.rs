@@ -102,7 +102,7 @@ impl<'a> Follower<'_, '_, 'a> {
         };
     }
 
-    fn admit(&mut self, node: &'a Node, vm: &ResourceId) {
+    fn admit(&mut self, node: &'a Node, vm: &'a ResourceId) {
         match self.join(node, vm) {
             Outcome::Serving => self.serving += 1,
             Outcome::Joining => self.joining += 1,
@@ -113,19 +113,12 @@ impl<'a> Follower<'_, '_, 'a> {
         }
     }
 
-    fn join(&mut self, node: &Node, vm: &ResourceId) -> Outcome {
+    fn join(&mut self, node: &Node, vm: &'a ResourceId) -> Outcome {
         let azure = self.survey.azure;
-        let (holder, set) = if vm.kind() == Kind::Instance {
-            (vm, vm.parent())
-        } else {
-            match azure.vm(vm) {
-                Lookup::Found(found) => match found.nics.first() {
-                    Some(nic) => (nic, found.set.clone().filter(|set| set.kind() == Kind::ScaleSet)),
-                    None => return Outcome::LeftOut(Reason::Machine(Skip::NicGone)),
-                },
-                Lookup::Skipped(skip) => return Outcome::LeftOut(Reason::Machine(skip)),
-                Lookup::Unread(id) => return Outcome::Unread(id),
-            }
+        let (holder, set) = match azure.holder(vm) {
+            Lookup::Found(found) => found,
+            Lookup::Skipped(skip) => return Outcome::LeftOut(Reason::Machine(skip)),
+            Lookup::Unread(id) => return Outcome::Unread(id),
         };
         let model = set.map_or(Model::Done, |set| self.model(set));
         match (self.pool.observed, model) {

@@ -16,6 +16,7 @@ mod siblings;
 #[cfg(test)]
 mod tests;
 mod unasked;
+mod unneeded;
 mod wants;
 mod working_rules;
 mod write;
@@ -45,6 +46,8 @@ pub struct Security<'a> {
     /// The Services whose load-balancing rules must not change before their security rules have.
     waiting: HashSet<CaseId>,
     is_unknown: bool,
+    /// The group may not be read, and plain internal Services do without it.
+    is_ignored: bool,
     /// Entries that have yet to go, each with the Services that wait for it.
     pending: BTreeMap<IpAddr, BTreeSet<Base>>,
     /// The families in which a restriction still rests on a list of nodes.
@@ -61,7 +64,12 @@ impl Security<'_> {
         let base = case.service.base;
         let is_pending =
             address.and_then(|address| self.pending.get(&address)).is_some_and(|bases| bases.contains(&base));
-        !self.is_unknown && !is_pending && survey.azure.is_settled(&survey.settings.security_group, base)
+        self.spares(case)
+            || !self.is_unknown && !is_pending && survey.azure.is_settled(&survey.settings.security_group, base)
+    }
+
+    fn spares(&self, case: &Case) -> bool {
+        self.is_ignored && unneeded::is_plain(case)
     }
 
     /// A node that joined a pool now would take a restricted Service's traffic from anywhere.
@@ -78,9 +86,13 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
     let (id, is_current) = (&survey.settings.security_group, wants::is_current(survey));
     let observed = survey.azure.known::<SecurityGroup>(id);
     let closings = closing::find(survey, cases);
-    let mut security = Security { closings, is_unknown: observed.is_unknown(), ..Security::default() };
+    let is_ignored = unneeded::can_be_ignored(survey, cases);
+    let mut security = Security { closings, is_unknown: observed.is_unknown(), is_ignored, ..Security::default() };
     let (mut states, mut writes) = (CaseState::for_all(cases), Vec::new());
     for case in cases.iter().filter(|case| case.is_active()) {
+        if security.spares(case) {
+            continue;
+        }
         states[case.id].rely_on(survey, id);
         let refusal = fence::refusal(case);
         let may_open = !is_current && wants::may_be_exposed(survey, case) || wants::awaits_frontend(survey, case);
@@ -111,7 +123,9 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
     }
     let (is_unknown, pending) =
         (security.is_unknown, HashSet::<Base>::from_iter(security.pending.values().flatten().copied()));
-    Step::new(cases, security, writes, states, |case, _| !is_unknown && !pending.contains(&case.service.base))
+    Step::new(cases, security, writes, states, |case, _| {
+        is_ignored && unneeded::is_plain(case) || !is_unknown && !pending.contains(&case.service.base)
+    })
 }
 
 fn with_owners<'e, 'a>(cases: &'e [Case<'a>], edits: &'e [Edit]) -> impl Iterator<Item = (&'e Edit, &'e Case<'a>)> {

@@ -1,19 +1,12 @@
-//! The real ARM client, for programs that use azlb as a library.
+//! The real ARM client.
 
 use std::error::Error;
 use std::path::Path;
 
-use clap::Parser;
-
+use super::settings::parse_flags;
 use crate::azure::{ArmClient, HttpArmClient};
-use crate::config::{CloudConfig, CommonFlags, Login};
+use crate::config::{CloudConfig, Login};
 use crate::telemetry::Telemetry;
-
-#[derive(Parser)]
-struct Defaults {
-    #[command(flatten)]
-    flags: CommonFlags,
-}
 
 /// Makes a client for the cloud and the credential that a cloud config file names. It needs a tokio runtime.
 ///
@@ -24,8 +17,7 @@ struct Defaults {
 /// # }
 /// ```
 pub async fn connect(cloud_config: impl AsRef<Path>) -> Result<Box<dyn ArmClient>, Box<dyn Error + Send + Sync>> {
-    let defaults = Defaults::try_parse_from(["azlb"])?;
-    let config = CloudConfig::load(cloud_config.as_ref(), &defaults.flags, Login::Configured)?;
+    let config = CloudConfig::load(cloud_config.as_ref(), &parse_flags([""; 0])?, Login::Configured)?;
     Ok(Box::new(HttpArmClient::connect(&config.connection, Telemetry::default()).await?))
 }
 

@@ -4,14 +4,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use azlb::unstable::telemetry::{Kind, Limit, Operation, ServiceCounts, Telemetry, Usage};
 use http::Method;
 use regex::Regex;
 use serde_json::Value;
 
-const DASHBOARD: &str = include_str!("../deploy/grafana/azlb.json");
-const ALERTS: &str = include_str!("../deploy/helm/azlb/alerts.yaml");
-const GUIDE: &str = include_str!("../docs/operate.md");
+use super::{Operation, ServiceCounts, Telemetry};
+use crate::model::{Kind, Limit, Usage};
+
+const DASHBOARD: &str = include_str!("../../deploy/grafana/azlb.json");
+const ALERTS: &str = include_str!("../../deploy/helm/azlb/alerts.yaml");
+const GUIDE: &str = include_str!("../../docs/operate.md");
 
 /// Prometheus adds these when it scrapes.
 const TARGET_LABELS: [&str; 2] = ["namespace", "job"];

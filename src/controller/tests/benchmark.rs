@@ -3,17 +3,21 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use azlb::unstable::control::{
-    Cluster, Controller, HttpArmClient, Observer, Owner, PoolKind, Settings, extras, perform_read,
-};
-use azlb::unstable::simulator::{Azure, FakeCluster, ScaleSet, service};
-use azlb::unstable::telemetry::{Kind, Telemetry};
-use criterion::{BatchSize, Criterion, criterion_group, criterion_main};
+use criterion::{BatchSize, Criterion};
 use futures::StreamExt;
 use peak_alloc::PeakAlloc;
 use serde_json::{Value, json};
 
-#[global_allocator]
+use crate::azure::HttpArmClient;
+use crate::cluster::Cluster;
+use crate::config::{PoolKind, Settings};
+use crate::controller::{Controller, Observer, extras, perform_read};
+use crate::model::{Kind, Owner};
+use crate::simulator::{Azure, FakeCluster, ScaleSet, service};
+use crate::telemetry::Telemetry;
+
+// Counting would slow the everyday tests down.
+#[cfg_attr(not(debug_assertions), global_allocator)]
 static HEAP: PeakAlloc = PeakAlloc;
 
 /// Each has its own frontend, of which Azure allows 600. More rules than this become more ports per Service.
@@ -138,9 +142,11 @@ fn one_plan(observer: &mut Observer) -> usize {
     HEAP.peak_usage() - before
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default().sample_size(20).warm_up_time(Duration::from_secs(1)).measurement_time(Duration::from_secs(2));
-    targets = plan
+/// The variable `CASES` takes a regular expression.
+#[test]
+#[ignore = "a benchmark; docs/performance.md has its command"]
+fn planner() {
+    let criterion = Criterion::default().sample_size(20).warm_up_time(Duration::from_secs(1));
+    let cases = std::env::var("CASES").unwrap_or_default();
+    plan(&mut criterion.measurement_time(Duration::from_secs(2)).with_filter(cases));
 }
-criterion_main!(benches);
