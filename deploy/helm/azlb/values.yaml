@@ -5,8 +5,19 @@ image:
   repository: azlb
   # By default, the chart's appVersion.
   tag: ""
+  # sha256:…, which is used instead of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
 imagePullSecrets: []
+
+# Names the Deployment and the rest, and so the Lease and the ConfigMap beside it. Set it before the first install.
+fullnameOverride: ""
+
+serviceAccount:
+  create: true
+  # By default the Deployment's name. Required if the chart does not create it.
+  name: ""
+  annotations: {}
 
 # The spec.loadBalancerClass to serve, beside another controller. If empty, azlb serves the Services that have no
 # class, in place of cloud-provider-azure. Do not change it while Services exist.
@@ -40,10 +51,17 @@ selfManaged:
 # Has the workload identity webhook give the pods a token for cloudConfig.aadClientId.
 workloadIdentity: false
 
+# Annotations for every Service that lacks them, and whether new public Services are refused. See docs/defaults.md.
+defaultAnnotations: {}
+forbidPublicServices: false
+
 # More flags, each as --flag=value: --drain-cordoned-nodes=true, --log-format=json, --v=4.
 extraArgs: []
 # More environment variables, as in a container: HTTPS_PROXY, AZURE_CLIENT_SECRET.
 extraEnv: []
+# More volumes and their mounts, as in a pod and a container.
+extraVolumes: []
+extraVolumeMounts: []
 
 # One replica leads, and the others stand by.
 replicas: 2
@@ -56,6 +74,13 @@ resources:
 nodeSelector:
   kubernetes.io/os: linux
 tolerations: []
+affinity: {}
+# If empty, replicas prefer different nodes. A constraint without a labelSelector selects azlb's pods.
+topologySpreadConstraints: []
+priorityClassName: system-cluster-critical
+# Each replica then takes port 10258 of its node, as cloud-provider-azure does. Always true with selfManaged.
+hostNetwork: false
+podLabels: {}
 podAnnotations: {}
 
 # Both need the Prometheus Operator.

@@ -1,6 +1,11 @@
 {{/* Short enough to take a suffix within 63 characters. */}}
 {{- define "azlb.name" -}}
-{{ contains "azlb" .Release.Name | ternary .Release.Name (print "azlb-" .Release.Name) | trunc 47 | replace "." "-" | trimSuffix "-" }}
+{{- $usual := contains "azlb" .Release.Name | ternary .Release.Name (print "azlb-" .Release.Name) -}}
+{{ .Values.fullnameOverride | default $usual | trunc 47 | replace "." "-" | trimSuffix "-" }}
+{{- end }}
+
+{{- define "azlb.serviceAccount" -}}
+{{ (.Values.serviceAccount).name | default (include "azlb.name" .) | quote }}
 {{- end }}
 
 {{/* Named after the class, so that Helm refuses a second release that would serve the same Services. */}}
@@ -9,7 +14,8 @@ azlb:controller{{ with .Values.loadBalancerClass }}:{{ replace "/" ":" . }}{{ en
 {{- end }}
 
 {{- define "azlb.selector" -}}
-app.kubernetes.io/name: azlb
+{{- /* A parent may hold this chart twice, under two aliases and names. */ -}}
+app.kubernetes.io/name: {{ empty .Values.fullnameOverride | ternary "azlb" .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end }}
 
@@ -31,6 +37,11 @@ labels:
 {{ if (.Values.selfManaged).enabled }}true{{ end }}
 {{- end }}
 
+{{/* Not empty if the pods use the host's network. */}}
+{{- define "azlb.hostNetwork" -}}
+{{ if or .Values.hostNetwork (include "azlb.selfManaged" .) }}true{{ end }}
+{{- end }}
+
 {{/* The path of the host's cloud config, if that is the one to read. */}}
 {{- define "azlb.hostConfig" -}}
 {{ if and (include "azlb.selfManaged" .) (not (or .Values.cloudConfig .Values.cloudConfigSecret)) }}{{ .Values.selfManaged.cloudConfigPath }}{{ end }}
@@ -47,7 +58,7 @@ labels:
 
 {{/* What the controller's pods and the uninstall check's pod share. */}}
 {{- define "azlb.pod" -}}
-serviceAccountName: {{ include "azlb.name" . }}
+serviceAccountName: {{ include "azlb.serviceAccount" . }}
 securityContext:
   {{- if include "azlb.hostConfig" . }}
   # The host's cloud config is for root alone.
@@ -66,6 +77,8 @@ securityContext:
 {{- range list "node.cloudprovider.kubernetes.io/uninitialized" "node.kubernetes.io/not-ready" "node.kubernetes.io/network-unavailable" }}
 {{- $_ := set $values "tolerations" (append ($values.tolerations | default list) (dict "key" . "operator" "Exists" "effect" "NoSchedule")) }}
 {{- end }}
+{{- end }}
+{{- if include "azlb.hostNetwork" . }}
 hostNetwork: true
 {{- end }}
 {{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" }}
@@ -77,7 +90,9 @@ hostNetwork: true
 {{- end }}
 
 {{- define "azlb.container" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+{{- with .Values.image -}}
+image: {{ print .repository (empty .digest | ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest)) | quote }}
+{{- end }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:

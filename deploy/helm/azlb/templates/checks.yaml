@@ -24,6 +24,16 @@
 {{- end }}
 {{- end }}
 
+{{- with .Values.serviceAccount }}
+{{- if not (or (dig "create" true .) .name) }}
+{{- fail "serviceAccount.name is required when serviceAccount.create is false: name the account to give azlb's rights to" }}
+{{- end }}
+{{- end }}
+
+{{- range $key, $_ := pick (.Values.podLabels | default dict) "app.kubernetes.io/name" "app.kubernetes.io/instance" }}
+{{- fail (printf "podLabels holds %s, by which the chart selects its pods; remove it" $key) }}
+{{- end }}
+
 {{- range .Values.extraArgs }}
 {{- if and (regexMatch "^--controllers=(.*,)? *(\\*|cloud-node|node-|route)" .) (not (or $.Values.loadBalancerClass (include "azlb.selfManaged" $))) }}
 {{- fail (printf "extraArgs holds %s, which needs other rights and another Lease; remove it, and see selfManaged in values.yaml" .) }}

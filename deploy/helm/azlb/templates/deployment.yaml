@@ -13,7 +13,7 @@ spec:
   minReadySeconds: 10
   strategy:
     rollingUpdate:
-      {{- if $selfManaged }}
+      {{- if include "azlb.hostNetwork" . }}
       # A new pod needs the host's port, which the old one holds.
       maxSurge: 0
       maxUnavailable: 1
@@ -27,10 +27,11 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "azlb.labels" . | nindent 8 }}
+        {{- $labels := include "azlb.labels" . | fromYaml }}
         {{- if .Values.workloadIdentity }}
-        azure.workload.identity/use: "true"
+        {{- $_ := set $labels "azure.workload.identity/use" "true" }}
         {{- end }}
+        {{- merge $labels (.Values.podLabels | default dict) | toYaml | nindent 8 }}
       annotations:
         checksum/cloud-config: {{ toYaml .Values.cloudConfig | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
@@ -38,14 +39,19 @@ spec:
         {{- end }}
     spec:
       {{- include "azlb.pod" . | nindent 6 }}
-      priorityClassName: system-cluster-critical
+      {{- with hasKey .Values "priorityClassName" | ternary .Values.priorityClassName "system-cluster-critical" }}
+      priorityClassName: {{ quote . }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "azlb.selector" . | nindent 14 }}
+        {{- $byNode := dict "topologyKey" "kubernetes.io/hostname" "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway" }}
+        {{- $ownPods := dict "labelSelector" (dict "matchLabels" (include "azlb.selector" . | fromYaml)) }}
+        {{- range .Values.topologySpreadConstraints | default (list $byNode) }}
+        {{- merge (deepCopy .) (hasKey . "labelSelector" | ternary dict $ownPods) | list | toYaml | nindent 8 }}
+        {{- end }}
       containers:
         - name: azlb
           {{- include "azlb.container" . | nindent 10 }}
@@ -70,6 +76,12 @@ spec:
             - --leader-elect-resource-name={{ include "azlb.leaseName" . }}
             - --leader-elect-resource-namespace={{ include "azlb.leaseNamespace" . }}
             - --secure-port=10258
+            {{- range $key, $value := .Values.defaultAnnotations }}
+            - {{ printf "--default-annotation=%s=%v" $key $value | quote }}
+            {{- end }}
+            {{- if .Values.forbidPublicServices }}
+            - --forbid-public-services=true
+            {{- end }}
             {{- range .Values.extraArgs }}
             - {{ quote . }}
             {{- end }}
@@ -101,6 +113,9 @@ spec:
               mountPath: /var/run/secrets/azure/tokens
               readOnly: true
             {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: cloud-config
           {{- if $hostConfig }}
@@ -121,4 +136,7 @@ spec:
               - serviceAccountToken:
                   audience: api://AzureADTokenExchange
                   path: azure-identity-token
+        {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
         {{- end }}

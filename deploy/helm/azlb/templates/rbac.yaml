@@ -1,16 +1,26 @@
 {{- $name := include "azlb.name" . }}
+{{- $account := .Values.serviceAccount | default dict }}
+{{- if dig "create" true $account }}
+{{- $annotations := deepCopy ($account.annotations | default dict) }}
+{{- range $key, $value := .Values.cloudConfig }}
+{{- if and $.Values.workloadIdentity (eq (lower $key) "aadclientid") }}
+{{- $annotations = merge $annotations (dict "azure.workload.identity/client-id" (toString $value)) }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  {{- include "azlb.metadata" . | nindent 2 }}
-  {{- if .Values.workloadIdentity }}
-  {{- range $key, $value := .Values.cloudConfig }}
-  {{- if eq (lower $key) "aadclientid" }}
+  name: {{ include "azlb.serviceAccount" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "azlb.labels" . | nindent 4 }}
+  {{- with $annotations }}
   annotations:
-    azure.workload.identity/client-id: {{ quote $value }}
+    {{- range $key, $value := . }}
+    {{ $key }}: {{ quote $value }}
+    {{- end }}
   {{- end }}
-  {{- end }}
-  {{- end }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -66,7 +76,7 @@ roleRef:
   name: {{ include "azlb.clusterRole" . }}
 subjects:
   - kind: ServiceAccount
-    name: {{ $name }}
+    name: {{ include "azlb.serviceAccount" $ }}
     namespace: {{ .Release.Namespace | quote }}
 {{- $leases := list (dict "role" $name "namespace" (include "azlb.leaseNamespace" .) "name" (include "azlb.leaseName" .)) }}
 {{- if not .Values.loadBalancerClass }}
@@ -112,6 +122,6 @@ roleRef:
   name: {{ .role }}
 subjects:
   - kind: ServiceAccount
-    name: {{ $name }}
+    name: {{ include "azlb.serviceAccount" $ }}
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}

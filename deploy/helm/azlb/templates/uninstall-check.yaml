@@ -20,8 +20,17 @@ spec:
       labels:
         app.kubernetes.io/name: azlb-uninstall-check
         app.kubernetes.io/instance: {{ .Release.Name | quote }}
+        {{- with .Values.podLabels }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
     spec:
       {{- include "azlb.pod" . | nindent 6 }}
+      {{- /* What keeps the replicas apart could leave no node for this pod. */}}
+      {{- with (.Values.affinity).nodeAffinity }}
+      affinity:
+        nodeAffinity:
+          {{- toYaml . | nindent 10 }}
+      {{- end }}
       restartPolicy: Never
       containers:
         - name: check
