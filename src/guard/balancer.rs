@@ -3,7 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::content::{Edit, Outcome, check_rest, check_tags, edits, require};
-use super::facts::{Facts, Route, frontend_id, is_asked_for};
+use super::facts::{Facts, Route, asked_for, frontend_id};
 use crate::intent::Goal;
 use crate::model::resource::{BalancingRule, Children, Frontend, HealthProbe, LoadBalancer, Pool, PublicIp};
 use crate::model::{Base, ResourceId, SHARED_PROBE, Tags};
@@ -50,7 +50,7 @@ fn parts<T>(balancer: Option<&LoadBalancer>, of: fn(&LoadBalancer) -> &Vec<T>) -
 
 fn check_opening(facts: &Facts, rule: &BalancingRule) -> Outcome {
     let intent = facts.service(rule.base).filter(|service| !service.paused).and_then(|service| service.intent());
-    require(intent.is_some_and(|intent| is_asked_for(intent, rule)), || {
+    require(intent.is_some_and(|intent| asked_for(intent, rule).is_some()), || {
         format!("set the rule {} to something that no Service asks for", rule.name)
     })
 }

@@ -19,7 +19,7 @@ pub fn enforce(settings: &Settings, cluster: &ClusterState, inventory: &mut Inve
     let facts = Facts::gather(settings, cluster, &azure);
     let (mut refused, mut objections) = (Vec::new(), Vec::new());
     let mut object = |what: String, why: String| {
-        let message = format!("azlb's guard stopped {what}, which would {why}. Please report this");
+        let message = format!("azlb's guard stopped {what}, which would {why}. Please report this.");
         objections.push(message.clone());
         message
     };
@@ -37,7 +37,7 @@ pub fn enforce(settings: &Settings, cluster: &ClusterState, inventory: &mut Inve
     drop(facts);
     drop(azure);
     for (attempt, message) in refused {
-        inventory.refuse(&attempt, &ArmError::new(400, "StoppedByGuard", &message));
+        inventory.refuse(&attempt, &ArmError::new(400, ArmError::STOPPED_BY_GUARD, &message));
     }
     plan.refusals = objections;
 }

@@ -72,9 +72,9 @@ pub fn protocol(rule: &BalancingRule) -> &'static str {
     }
 }
 
-/// Whether a rule in Azure carries just the traffic that a Service asks for under its name.
-pub fn is_asked_for(intent: &Intent, rule: &BalancingRule) -> bool {
-    let is_it = |wanted: &Rule| {
+/// What a Service asks for under a rule's name, if the rule in Azure carries just that traffic.
+pub fn asked_for<'i>(intent: &'i Intent, rule: &BalancingRule) -> Option<&'i Rule> {
+    let is_it = |wanted: &&Rule| {
         let wanted_protocol = match wanted.protocol {
             RuleProtocol::Tcp => "Tcp",
             RuleProtocol::Udp => "Udp",
@@ -86,7 +86,7 @@ pub fn is_asked_for(intent: &Intent, rule: &BalancingRule) -> bool {
             && wanted.floating_ip == rule.is_floating()
             && wanted.name.eq_ignore_ascii_case(&rule.name)
     };
-    intent.rules.iter().any(is_it)
+    intent.rules.iter().find(is_it)
 }
 
 impl<'a> Facts<'a> {
@@ -344,7 +344,10 @@ impl<'a> Facts<'a> {
     pub fn is_needed(&self, Route { service, balancer, frontend, rule }: Route) -> bool {
         let is_allowed = match &service.goal {
             _ if service.paused => return true,
-            Goal::Serve(intent) => is_asked_for(intent, rule),
+            // When an IPv6 Service gains IPv4, the plain names pass to that family.
+            Goal::Serve(intent) => {
+                asked_for(intent, rule).map(|it| it.family) == self.address_of(frontend).map(Family::of)
+            }
             Goal::Invalid(invalid) => invalid.limits.ports.as_ref().is_none_or(|ports| {
                 let is_its = |port: &Port| {
                     i32::from(port.port) == rule.spec.frontend_port

@@ -29,12 +29,14 @@ pub fn check(facts: &Facts, service: &Service) -> Outcome {
     leaked.map_or(Ok(()), |ip| Err(format!("leave {} behind", ip.meta.id.label())))
 }
 
-/// Azure keeps a load balancer's last frontend.
+/// Azure keeps a load balancer's last frontend, and one that is about to be the last may be left to the memory.
 fn is_idle_frontend(facts: &Facts, service: &Service, id: &ResourceId) -> bool {
     let balancer = facts.seen::<LoadBalancer>(&id.root()).filter(|it| it.frontends.len() > 1);
     let Some(frontend) = balancer.and(facts.idle_frontend(id)) else { return false };
     let is_it = |other: &Service| other.base == service.base;
+    let leftovers = facts.cluster.memory.as_ref().map(|memory| &memory.services.leftovers);
     frontend.base.is_some()
+        && leftovers.is_some_and(|all| all.get(&service.base).is_none_or(|leftover| !leftover.held.has(id)))
         && facts.service(frontend.base).is_none_or(is_it)
         && facts.recorders(id).iter().all(|other| is_it(other))
         && facts.selectors(facts.address_of(frontend), frontend.public_ip.as_ref()).all(is_it)

@@ -82,6 +82,9 @@ const TRANSIENTS: [&str; 10] = [
 ];
 
 impl ArmError {
+    /// The code of a write that azlb itself refused to send.
+    pub(crate) const STOPPED_BY_GUARD: &str = "StoppedByGuard";
+
     pub(crate) const NO_SIGN_IN: &str = "cannot sign in to Azure";
 
     fn with(outcome: Outcome, code: &str, message: &str) -> Self {

@@ -138,3 +138,15 @@ fn only_the_clusters_standard_load_balancers_are_written_and_only_as_read() {
     scene.stops(&scene.put(&other, |_| ()), "somebody else's load balancer");
     scene.set(&public(), json!({ "sku": { "name": "Basic" } })).stops(&write, "Basic");
 }
+
+#[test]
+fn a_rules_name_may_pass_to_the_other_family() {
+    let mut scene = Scene::new();
+    scene.set(&public_ip(WEB), json!({ "properties": { "ipAddress": "2001:db8::1" } }));
+    let status = json!({ "loadBalancer": { "ingress": [{ "ip": "2001:db8::1" }] } });
+    scene.edit("web", json!({ "spec": { "ipFamilies": ["IPv6"] }, "status": status }));
+    let elsewhere = link(public().child(FRONTENDS, GONE).as_str());
+    let write = scene.put(&public(), |it| properties(it, RULES, WEB)["frontendIPConfiguration"] = elsewhere);
+    scene.stops(&write, "off its");
+    scene.edit("web", json!({ "spec": { "ipFamilies": ["IPv6", "IPv4"] } })).passes(&write);
+}

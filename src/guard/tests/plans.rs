@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use super::scene::*;
 use crate::guard::enforce;
 use crate::inventory::Reader;
-use crate::model::{Base, Kind, ServiceKey};
+use crate::model::{Base, Kind, Memory, ServiceKey};
 use crate::plan::{Plan, Progress, Verdict};
 
 #[test]
@@ -34,6 +34,7 @@ fn release(scene: &Scene) -> String {
 #[test]
 fn no_finalizer_goes_while_anything_remains() {
     let mut scene = Scene::new();
+    scene.cluster.memory = Some(Memory::default());
     assert!(release(&scene).contains("not going"));
     assert!(release(scene.edit("web", deleted())).contains("leave the rule"));
     scene.change(&public(), |it| remove(it, RULES, WEB)).record("web", public().child(FRONTENDS, WEB));

@@ -40,7 +40,9 @@ fn remedy(error: &ArmError) -> &'static str {
         ErrorClass::Denied if error.is_sign_in() => " Renew or correct azlb's credential.",
         ErrorClass::Denied => " Give azlb's identity this permission, or lift the lock or policy.",
         ErrorClass::Missing => " Check the resource groups and names in the cloud config and the annotations.",
-        ErrorClass::Invalid => " Correct what Azure names; azlb tries again by itself.",
+        ErrorClass::Invalid if error.code() != ArmError::STOPPED_BY_GUARD => {
+            " Correct what Azure names; azlb tries again by itself."
+        }
         _ => " azlb tries again by itself.",
     }
 }
