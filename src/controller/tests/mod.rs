@@ -22,6 +22,7 @@ mod properties;
 mod record;
 mod reporting;
 mod requests;
+mod restarts;
 mod rig;
 mod security;
 mod simulation;

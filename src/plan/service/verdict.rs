@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
-use super::case::{Blocks, Case, CaseState, Course, Step};
+use super::case::{Blocks, Case, CaseState, Course, Step, Why};
 use super::survey::{Obstacle, Survey};
 use crate::intent::{Goal, Recorded, Service};
-use crate::model::{Problem, Record, ServiceKey};
+use crate::model::{Base, Problem, Record, ResourceId, ServiceKey};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Verdict {
@@ -127,8 +127,16 @@ fn record(case: &Case, state: &CaseState) -> Option<Record> {
         Recorded::Present(stored) if case.target().is_some() && state.waits.is_empty() && !state.is_in_doubt() => {
             record != *stored
         }
-        Recorded::Present(stored) => record.ids().any(|id| !stored.has(id)),
+        Recorded::Present(stored) => record.ids().any(|id| !stored.has(id) && !may_have_left(case, id)),
         Recorded::Unreadable(_) => false,
     };
     is_due.then_some(record)
+}
+
+/// What a Service has left to a sharer, or retained, still bears its name, so every plan finds it. Only a plan that has
+/// read everything sees that it was left, and storing it before would cost two patches at each start.
+fn may_have_left(case: &Case, id: &ResourceId) -> bool {
+    let maker = Base::leading(id.name()).or_else(|| Base::within(id.name()));
+    let is_due = matches!(case.course, Course::Keep(Why::Unrecorded) | Course::Release { .. }) || case.wanted.has(id);
+    maker == Some(case.service.base) && !is_due
 }

@@ -67,6 +67,8 @@ pub struct Claims {
     nodes: HashSet<IpAddr>,
     has_nodes: bool,
     node_ranges_note: String,
+    /// The node ports of undecided Services. What admits them may be there for a rule that is still to come.
+    awaited_ports: HashSet<u16>,
     flows: HashMap<Claim, Vec<Flow>>,
     /// The flows that no served Service asks for.
     pub unasked: BTreeMap<Base, Vec<Flow>>,
@@ -115,6 +117,9 @@ impl Claims {
         if claims.has_nodes {
             claims.gather_nodes(survey, pools);
         }
+        let waiting = cases.iter().filter(|case| case.is_undecided()).filter_map(|case| case.service.intent());
+        let to_nodes = waiting.flat_map(|intent| &intent.rules).filter(|rule| !rule.floating_ip);
+        claims.awaited_ports = to_nodes.map(|rule| rule.backend_port).collect();
         claims.gather_flows(survey, cases, closings);
         claims
     }
@@ -204,6 +209,10 @@ impl Claims {
     }
 
     pub fn must_stay(&self, claim: Claim, rule: &SecurityRule) -> bool {
+        let is_awaited = |port: &String| port.parse().is_ok_and(|port: u16| self.awaited_ports.contains(&port));
+        if claim == Claim::Nodes && rule.allow && rule.ports.iter().any(is_awaited) {
+            return self.flows(claim, rule).all(|state| state != FlowState::Closing);
+        }
         self.flows(claim, rule).any(|state| match state {
             FlowState::Frozen => true,
             FlowState::Closing => !rule.allow,
