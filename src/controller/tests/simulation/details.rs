@@ -39,6 +39,7 @@ impl World {
         expect("user's address", ip["name"] == twin(USER_IP, family), wish.address == Address::UsersOwn)?;
         expect("prefix", prefix, (wish.address == Address::Prefixed).then(|| twin(PREFIX, family)))?;
         expect("other group", text(&ip["id"]).contains(&format!("/{FAR}/")), wish.address == Address::Far)?;
+        expect("number of IP tags", children(ip, "ipTags").len(), usize::from(wish.has(Extra::IpTagged)))?;
         wish.dns_label().map_or(Ok(()), |label| {
             expect("DNS label", property(ip, "dnsSettings")["domainNameLabel"].clone(), label)?;
             expect("tag", ip["tags"]["cost"].clone(), "shop")

@@ -80,8 +80,9 @@ impl Wish {
         if let Some(label) = self.dns_label() {
             annotations.set("azure-dns-label-name", label);
             annotations.set("azure-pip-tags", "cost=shop");
-            annotations.set("azure-pip-ip-tags", "RoutingPreference=Internet");
         }
+        annotations
+            .when(self.has(Extra::IpTagged) && !self.internal, &[("azure-pip-ip-tags", "RoutingPreference=Internet")]);
         annotations.when(self.has(Extra::Additional), &[("azure-additional-public-ips", &ADDITIONAL.to_string())]);
         annotations.when(self.retain, &[("azlb/reclaim-policy", "Retain")]);
     }

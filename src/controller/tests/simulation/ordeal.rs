@@ -15,7 +15,7 @@ use crate::simulator::Fault;
 use crate::simulator::json::{children_mut, merge, text};
 
 /// Ports that nothing else opens, so that a fault can single a rule out.
-const CURSED_PORTS: Range<u16> = 1000..7000;
+const CURSED_PORTS: Range<u16> = 4000..7000;
 /// Beyond the time that any change takes.
 const PATIENCE: Duration = Duration::from_secs(600);
 
@@ -28,6 +28,8 @@ pub enum Affliction {
     Node(String),
     /// Any change to the security group.
     SecurityGroup,
+    /// Any change to a load balancer.
+    Balancers,
     Nothing,
 }
 
@@ -71,7 +73,7 @@ impl World {
         let base = self.ledger().services[victim].base;
         let cursed = self.random.u16(CURSED_PORTS);
         // With HA ports, a new port needs no rule.
-        let choices = if wish.has(Extra::HaPorts) { 6..10 } else { 0..10 };
+        let choices = if wish.has(Extra::HaPorts) { 6..12 } else { 0..12 };
         let (choice, is_loner) = (self.random.u8(choices), !self.is_shared(victim));
         let new_address = |wish: &mut Wish, fault: Fault| {
             (wish.internal, wish.address, wish.serial) = (false, Address::Prefixed, wish.serial.wrapping_add(1));
@@ -100,6 +102,18 @@ impl World {
                 self.tell("ORDEAL: the security group is locked");
                 self.azure.inject(Fault::refuse(409, "ScopeLocked").kind(Kind::SecurityGroup).writes().always());
                 return Affliction::SecurityGroup;
+            }
+            9 => {
+                self.tell("ORDEAL: the load balancers are locked");
+                for kind in [Kind::LoadBalancer, Kind::Pool] {
+                    self.azure.inject(Fault::refuse(409, "ScopeLocked").kind(kind).writes().always());
+                }
+                return Affliction::Balancers;
+            }
+            10 if is_loner => {
+                let denial = Fault::refuse(403, "AuthorizationFailed").kind(Kind::PublicIp);
+                self.azure.inject(denial.path(base.as_str()).always());
+                "its address may not be read or written by name"
             }
             7 | 8 => {
                 wish.invalid = true;

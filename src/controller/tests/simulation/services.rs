@@ -40,6 +40,8 @@ impl World {
     pub fn change(&mut self, key: &ServiceKey) {
         if self.cluster.get(key).is_none() {
             let mut wish = Wish { serial: self.random.u16(..), ..Wish::plain(ports_of(key)[0]) };
+            // Azure cannot change an address's IP tags, so a name has them in every life or in none.
+            wish.extras.extend((key.name() == LONER).then_some(Extra::IpTagged));
             for _ in 0..self.random.u8(..7) {
                 self.vary(key, &mut wish);
             }

@@ -52,8 +52,8 @@ impl World {
         let listeners = self.azure.listeners();
         for (key, record) in ledger.services.iter().filter(|(_, record)| !record.wish.paused) {
             let own: Vec<&Listener> = listeners.iter().filter(|listener| record.owns(listener)).collect();
-            let is_locked = *affliction == Affliction::SecurityGroup;
-            let verdict = self.check_closed(record, &own, !is_locked).and_then(|()| {
+            let is_locked = matches!(affliction, Affliction::SecurityGroup | Affliction::Balancers);
+            let verdict = self.check_closed(record, &own, affliction).and_then(|()| {
                 if is_locked || *affliction == Affliction::Service(key.clone()) {
                     Ok(())
                 } else if record.deleted || !record.wish.balanced {
@@ -87,8 +87,17 @@ impl World {
     }
 
     /// Design rule 8: what a Service no longer allows is closed, whatever else is wrong with it.
-    fn check_closed(&self, Record { wish, deleted, .. }: &Record, own: &[&Listener], can_restrict: bool) -> Verdict {
+    fn check_closed(
+        &self,
+        Record { wish, deleted, .. }: &Record,
+        own: &[&Listener],
+        affliction: &Affliction,
+    ) -> Verdict {
         for Listener { address, protocol, port, .. } in own.iter().copied() {
+            // Only a load balancer can close what the security group does not decide about.
+            let is_up_to_the_group = !is_private(*address) && !wish.has(Extra::OwnSecurity);
+            let can_close = *affliction != Affliction::Balancers || is_up_to_the_group;
+            let can_restrict = *affliction != Affliction::SecurityGroup;
             // HA ports lead any port to the nodes.
             let probed = if *port == 0 { wish.ports.first().unwrap().1 } else { *port };
             let reach = |client| self.azure.reach(*address, *protocol, probed, client);
@@ -97,7 +106,7 @@ impl World {
                 0 => wish.has(Extra::HaPorts),
                 _ => wish.has(Extra::HaPorts) || wish.open_ports().any(|it| it == (*protocol, *port)),
             };
-            if (*deleted || !wish.balanced || !is_wanted) && !reach(insider(*address)).is_empty() {
+            if can_close && (*deleted || !wish.balanced || !is_wanted) && !reach(insider(*address)).is_empty() {
                 return Err(format!("still serves {place}"));
             }
             let strangers = [Some(outsider(*address)), (wish.sources == Sources::Ranges).then(|| guest(*address))];

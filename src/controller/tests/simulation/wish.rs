@@ -79,8 +79,9 @@ pub enum Extra {
     UnprobedPort,
     /// Its last port has no rule.
     IdlePort,
-    /// A DNS label, tags and IP tags.
+    /// A DNS label and tags.
     Labelled,
+    IpTagged,
     SelectsNodes,
     /// It asks for the second load balancer.
     Placed,
