@@ -47,9 +47,10 @@ impl Given {
         self.0.iter().map(|flag| flag.to_string_lossy().into_owned()).filter(|flag| is_published(flag)).collect()
     }
 
-    /// A leader's flags, overridden by these.
+    /// A leader's flags, overridden by these. Default annotations add up.
     pub fn over(&self, published: &[String]) -> Result<CommonFlags, clap::Error> {
-        let holds = |flag: &&String| PUBLISHED.iter().any(|name| is_named(flag, name) && !self.has(name));
+        let is_replaced = |name: &str| self.has(name) && name != "default-annotation";
+        let holds = |flag: &&String| PUBLISHED.iter().any(|name| is_named(flag, name) && !is_replaced(name));
         let published = published.iter().filter(holds).map(OsString::from);
         Ok(Line::try_parse_from(["azlb".into()].into_iter().chain(published).chain(self.0.clone()))?.flags)
     }
