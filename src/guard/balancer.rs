@@ -3,7 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::content::{Edit, Outcome, check_rest, check_tags, edits, require};
-use super::facts::{Facts, Route, asked_for, frontend_id};
+use super::facts::{Facts, Route, asked_for, frontend_id, protocol};
 use crate::intent::Goal;
 use crate::model::resource::{BalancingRule, Children, Frontend, HealthProbe, LoadBalancer, Pool, PublicIp};
 use crate::model::{Base, ResourceId, SHARED_PROBE, Tags};
@@ -55,12 +55,21 @@ fn check_opening(facts: &Facts, rule: &BalancingRule) -> Outcome {
     })
 }
 
+/// A Service, its frontend, and a protocol and port there.
+type Traffic<'r> = (Option<Base>, &'r str, &'static str, i32);
+
+fn traffic(rule: &BalancingRule) -> Traffic<'_> {
+    (rule.base, &rule.frontend, protocol(rule), rule.spec.frontend_port)
+}
+
 struct Comparison<'c, 'a> {
     facts: &'c Facts<'a>,
     old: &'c LoadBalancer,
     frontends: HashMap<&'c str, &'c Frontend>,
     /// The frontends on which a live Service has a rule, before or after.
     in_use: HashSet<&'c str>,
+    /// The traffic that rules carry after the write.
+    carried: HashSet<Traffic<'c>>,
 }
 
 impl<'c, 'a> Comparison<'c, 'a> {
@@ -69,14 +78,16 @@ impl<'c, 'a> Comparison<'c, 'a> {
         Self {
             facts,
             old,
+            carried: parts(new, |it| &it.rules).iter().map(traffic).collect(),
             frontends: old.frontends.iter().map(|frontend| (&*frontend.key, frontend)).collect(),
             in_use: rules.filter(|rule| facts.service(rule.base).is_some()).map(|rule| &*rule.frontend).collect(),
         }
     }
 
-    fn is_needed(&self, rule: &BalancingRule) -> bool {
+    /// A rule changes its name when its Service gains or loses the first family.
+    fn is_needed(&self, rule: &'c BalancingRule) -> bool {
         let both = self.facts.service(rule.base).zip(self.frontends.get(&*rule.frontend));
-        both.is_some_and(|(service, frontend)| {
+        both.filter(|_| !self.carried.contains(&traffic(rule))).is_some_and(|(service, frontend)| {
             self.facts.is_needed(Route { service, balancer: self.old, frontend, rule })
         })
     }
@@ -95,7 +106,7 @@ impl<'c, 'a> Comparison<'c, 'a> {
             || listed.any(|name| facts.live(name).is_some())
     }
 
-    fn check_rule(&self, edit: Edit<BalancingRule>) -> Outcome {
+    fn check_rule(&self, edit: Edit<'c, BalancingRule>) -> Outcome {
         match edit {
             Edit::Add(new) => check_opening(self.facts, new),
             Edit::Change(old, new) => {

@@ -61,6 +61,19 @@ async fn one_family_follows_edits_while_the_other_is_refused() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_ipv6_service_gains_and_loses_ipv4_and_keeps_its_address() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({"spec": {"ipFamilies": ["IPv6"]}})).await;
+    let address = rig.address(&key);
+    for (policy, count) in [("RequireDualStack", 2), ("SingleStack", 1)] {
+        rig.cluster.merge(&key, json!({"spec": {"ipFamilyPolicy": policy}}));
+        rig.settle().await;
+        assert!(rig.is_ready(&key) && rig.cluster.ingress(&key).contains(&address));
+        assert_eq!(rig.azure.listeners().len(), count);
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn two_clusters_of_one_name_keep_their_addresses_in_one_group() {
     let mut rig = Rig::new();
     let theirs = rig.serve("web", json!({})).await;
