@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use tracing::{info, warn};
 
-use super::{Controller, status};
+use super::setup::Controller;
+use super::status;
 use crate::cluster::{ClusterError, ServiceEvent, ServicePatch, Severity};
 use crate::intent::{Goal, Service};
 use crate::inventory::ClusterState;

@@ -10,12 +10,14 @@ use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, debug, error, info, info_span, warn};
 
+use super::altered;
 use super::memory::Saver;
 use super::nodes::NodeWork;
 use super::observer::{News, Observer, extras};
 use super::pacing::Pacing;
 use super::reporter::Reporter;
-use super::{Controller, altered, perform_read, perform_write};
+use super::requests::{perform_read, perform_write};
+use super::setup::Controller;
 use crate::cluster::{ClusterError, MemoryError, ServicePatch};
 use crate::config::PoolKind;
 use crate::intent::Goal;
@@ -43,6 +45,18 @@ enum Done {
     Patch(ServicePatch, Result<(), ClusterError>),
     Memory(Result<Memory, MemoryError>),
     Node(NodeEdit, Result<(), ClusterError>),
+}
+
+impl Controller {
+    /// Runs until it is dropped. Dropping it abandons every request at once, as a crash would.
+    pub async fn run(self) {
+        Loop::new(&self).run(None).await;
+    }
+
+    /// Runs until nothing is left to do. It waits for retries for no longer than `patience` in all.
+    pub async fn run_to_rest(self, patience: Duration) {
+        Loop::new(&self).run(Some(patience)).await;
+    }
 }
 
 pub struct Loop<'c> {

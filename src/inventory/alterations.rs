@@ -13,7 +13,7 @@ use std::time::Duration;
 use super::attempt::Attempt;
 use super::backoff::{self, Turns};
 use super::difference::Difference;
-use super::setback::MEMORY;
+use super::failed_write::MEMORY;
 use crate::model::{ArmError, Base, Document, Owner, Problem, ResourceId};
 
 const DISPENSABLE: [&str; 6] = [

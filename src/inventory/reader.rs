@@ -10,8 +10,8 @@ use hashbrown::HashMap;
 
 use super::attempt::Attempt;
 use super::entry::{Entry, Freshness};
+use super::failed_write::FailedWrite;
 use super::reads::Read;
-use super::setback::Setback;
 use super::state::Inventory;
 use crate::model::resource::{Resource, State, View};
 use crate::model::{ArmError, Base, Collection, ErrorClass, Kind, ResourceId};
@@ -215,22 +215,22 @@ impl<'a> Reader<'a> {
 
     /// Whether writes to a resource are backing off.
     pub fn is_resting(&self, id: &ResourceId) -> bool {
-        self.inventory.setbacks.is_resting(id, self.inventory.now)
+        self.inventory.failed_writes.is_resting(id, self.inventory.now)
     }
 
     /// The last failed write to a resource, until one succeeds.
-    pub fn setback(&self, id: &ResourceId) -> Option<&'a Setback> {
-        self.inventory.setbacks.of_resource(id)
+    pub fn failed_write(&self, id: &ResourceId) -> Option<&'a FailedWrite> {
+        self.inventory.failed_writes.of_resource(id)
     }
 
     /// The failure of a shared write that was traced to this Service.
-    pub fn refusal(&self, id: &ResourceId, base: Base) -> Option<&'a Setback> {
-        self.inventory.setbacks.of_service(id, base)
+    pub fn refusal(&self, id: &ResourceId, base: Base) -> Option<&'a FailedWrite> {
+        self.inventory.failed_writes.of_service(id, base)
     }
 
     /// Which of the Services that wait for a shared resource go into its next write.
     pub fn batch(&self, id: &ResourceId, waiting: &BTreeSet<Base>) -> BTreeSet<Base> {
-        self.inventory.setbacks.batch(id, waiting, self.inventory.now)
+        self.inventory.failed_writes.batch(id, waiting, self.inventory.now)
     }
 
     /// Whether a resource named after this Service is known not to exist without asking Azure.

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use super::attempt::Attempt;
 use super::backoff::Turns;
-use super::setback::{MEMORY, Setback};
+use super::failed_write::{FailedWrite, MEMORY};
 use crate::model::{ArmError, Base};
 
 /// Suspects that have yet to be tried alone may be innocent, so the search never rests for long.
@@ -19,11 +19,11 @@ const COST_OF_A_FAILED_OPERATION: u32 = 5;
 #[derive(Clone, Default)]
 pub struct Search {
     /// The Services whose part was refused.
-    refused: BTreeMap<Base, Setback>,
+    refused: BTreeMap<Base, FailedWrite>,
     /// The suspects that have yet to be tried, the next group last.
     groups: Vec<BTreeSet<Base>>,
     /// Several Services have failed alone in the same way, so the fault may be the resource's own.
-    echo: Option<Setback>,
+    echo: Option<FailedWrite>,
     /// The next try takes all that the echo may have held up, in case its cause is gone.
     goes_together: bool,
     is_suspects_turn: bool,
@@ -32,7 +32,7 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn refusal(&self, base: Base) -> Option<&Setback> {
+    pub fn refusal(&self, base: Base) -> Option<&FailedWrite> {
         self.refused.get(&base).or(self.echo.as_ref().filter(|_| self.is_untried(base)))
     }
 
@@ -45,7 +45,7 @@ impl Search {
     }
 
     pub fn deadlines(&self) -> impl Iterator<Item = Duration> {
-        self.refused.values().chain(&self.echo).map(|setback| setback.until)
+        self.refused.values().chain(&self.echo).map(|failed| failed.until)
     }
 
     /// Which of the waiting Services go into the next write.
@@ -60,11 +60,11 @@ impl Search {
             return None;
         }
         let refused = || waiting.iter().filter_map(|base| Some((*base, self.refused.get(base)?)));
-        let like = |other: &Setback| -> BTreeSet<Base> {
-            refused().filter(|(_, setback)| setback.is_like(&other.error)).map(|(base, _)| base).collect()
+        let like = |other: &FailedWrite| -> BTreeSet<Base> {
+            refused().filter(|(_, failed)| failed.is_like(&other.error)).map(|(base, _)| base).collect()
         };
         let group = self.groups.iter().rev().map(|group| group & waiting).find(|group| !group.is_empty());
-        let due = refused().filter(|(_, setback)| setback.until <= now).min_by_key(|(_, setback)| setback.until);
+        let due = refused().filter(|(_, failed)| failed.until <= now).min_by_key(|(_, failed)| failed.until);
         match (&self.echo, group, due) {
             (Some(echo), group, due)
                 if self.goes_together && (group.is_some() || due.is_some_and(|(_, it)| it.is_like(&echo.error))) =>
@@ -73,7 +73,7 @@ impl Search {
             }
             (_, Some(group), _) => Some(group),
             // A part that is not stored does no harm to the others in its write.
-            (_, None, Some((_, setback))) if setback.error.was_not_stored() => Some(like(setback)),
+            (_, None, Some((_, failed))) if failed.error.was_not_stored() => Some(like(failed)),
             (_, None, due) => due.map(|(base, _)| BTreeSet::from([base])),
         }
     }
@@ -84,7 +84,7 @@ impl Search {
         attempt.causes.keys().for_each(|base| self.forgive(*base));
         // What has ended for one has probably ended for all that were refused in the same way.
         if let Some(mended) = mended.filter(|it| !it.error.was_not_stored()) {
-            let alike = self.refused.extract_if(.., |_, setback| setback.is_like(&mended.error));
+            let alike = self.refused.extract_if(.., |_, failed| failed.is_like(&mended.error));
             self.groups.push(alike.map(|(base, _)| base).collect());
             self.groups.retain(|group| !group.is_empty());
             self.echo.take_if(|echo| echo.is_like(&mended.error));
@@ -112,10 +112,10 @@ impl Search {
         let causes: Vec<Base> = attempt.causes.keys().copied().collect();
         let was_together = !self.is_suspects_turn && std::mem::take(&mut self.goes_together);
         if let [base] = causes[..] {
-            let is_echo = self.refused.iter().any(|(other, setback)| *other != base && setback.is_like(error));
+            let is_echo = self.refused.iter().any(|(other, failed)| *other != base && failed.is_like(error));
             self.blame(base, attempt, error, now);
             if is_echo {
-                let mut echo = Setback::after(self.echo.as_ref(), attempt, error, now);
+                let mut echo = FailedWrite::after(self.echo.as_ref(), attempt, error, now);
                 echo.until = echo.until.min(now + LONGEST_REST);
                 (self.echo, self.goes_together) = (Some(echo), true);
             }
@@ -132,15 +132,15 @@ impl Search {
     }
 
     fn blame(&mut self, base: Base, attempt: &Attempt, error: &ArmError, now: Duration) {
-        let mut setback = Setback::after(self.refused.get(&base), attempt, error, now);
+        let mut failed = FailedWrite::after(self.refused.get(&base), attempt, error, now);
         if error.was_accepted() {
-            setback.until = now + (setback.until - now) * COST_OF_A_FAILED_OPERATION;
+            failed.until = now + (failed.until - now) * COST_OF_A_FAILED_OPERATION;
         }
         if !error.was_not_stored() {
-            setback.until = self.turns.take(setback.until, now);
+            failed.until = self.turns.take(failed.until, now);
         }
         self.forgive(base);
-        self.refused.insert(base, setback);
+        self.refused.insert(base, failed);
         self.last_failure = now;
     }
 
@@ -151,7 +151,7 @@ impl Search {
 
     /// Returns whether anything is left to remember.
     pub fn forget_old(&mut self, now: Duration) -> bool {
-        self.refused.retain(|_, setback| setback.until + MEMORY > now);
+        self.refused.retain(|_, failed| failed.until + MEMORY > now);
         if self.last_failure + MEMORY <= now {
             self.groups.clear();
         }

@@ -40,8 +40,8 @@ impl Inventory {
             differences.push(Difference::still_failed());
         }
         match self.alterations.note(attempt, differences, *began, self.now) {
-            Some((error, blamed)) => self.setbacks.fail_for(&blamed, attempt, &error, self.now),
-            None if awaits_verdict => self.setbacks.succeed(attempt, self.now),
+            Some((error, blamed)) => self.failed_writes.fail_for(&blamed, attempt, &error, self.now),
+            None if awaits_verdict => self.failed_writes.succeed(attempt, self.now),
             None => {}
         }
     }

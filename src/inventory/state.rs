@@ -11,8 +11,8 @@ use hashbrown::{HashMap, HashSet};
 use super::alterations::Alterations;
 use super::attempt::{Attempt, Running};
 use super::entry::{Entry, Freshness, tick_at};
+use super::failed_writes::FailedWrites;
 use super::rollback::Rollback;
-use super::setbacks::Setbacks;
 use super::statuses::Statuses;
 use crate::model::resource::Resource;
 use crate::model::{Base, Collection, Kind, Problem, ResourceId};
@@ -40,7 +40,7 @@ pub struct Inventory {
     pub(super) statuses: Statuses,
     /// By the resource that each one holds.
     pub(super) writing: BTreeMap<ResourceId, Running>,
-    /// Writes that succeeded and have yet to be read, and whether their setbacks wait for that read.
+    /// Writes that succeeded and have yet to be read, and whether their failed writes wait for that read.
     pub(super) unchecked: BTreeMap<ResourceId, (Running, bool)>,
     /// How long the slower of the latest writes to machines took.
     pub(super) machine_write_time: Option<Duration>,
@@ -50,7 +50,7 @@ pub struct Inventory {
     pub(super) pool_writes: BTreeMap<ResourceId, u64>,
     /// Until when each write that Azure answered early may still be at work.
     pub(super) late_ends: BTreeMap<ResourceId, Duration>,
-    pub(super) setbacks: Setbacks,
+    pub(super) failed_writes: FailedWrites,
     pub(super) alterations: Alterations,
     /// By load balancer, from a write that failed after it was accepted until a read shows it repaired.
     pub(super) rollbacks: BTreeMap<ResourceId, Rollback>,
@@ -93,7 +93,7 @@ impl Inventory {
     pub fn next_deadline(&self) -> Option<Duration> {
         let reads = self.resources.values().flat_map(Entry::deadlines);
         let lists = self.lists.values().flat_map(Entry::deadlines);
-        let all = reads.chain(lists).chain([self.zones.not_before]).chain(self.setbacks.deadlines());
+        let all = reads.chain(lists).chain([self.zones.not_before]).chain(self.failed_writes.deadlines());
         let overdue = self.writing.values().filter(|it| it.may_become_overdue()).map(|it| it.began + self.patience());
         all.chain(self.alterations.deadlines()).chain(overdue).filter(|at| *at > self.now).min()
     }
@@ -132,7 +132,7 @@ impl Inventory {
         }
         self.lists.values_mut().for_each(|entry| entry.age(Freshness::Due));
         self.pool_writes.clear();
-        self.setbacks.forget_old(self.now);
+        self.failed_writes.forget_old(self.now);
         self.alterations.forget_old(self.now);
         self.unchecked.retain(|id, _| self.resources.contains_key(id));
     }
@@ -200,7 +200,7 @@ impl Inventory {
 
     /// A Service asks for something else now, so its past failures say nothing.
     pub fn forgive(&mut self, base: Base) {
-        self.setbacks.forgive(base, self.now);
+        self.failed_writes.forgive(base, self.now);
         self.alterations.forgive(base);
     }
 

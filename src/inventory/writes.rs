@@ -69,7 +69,7 @@ impl Inventory {
             Ok(()) => {
                 let awaits_verdict = attempt.body.is_some() && self.alterations.distrusts(&attempt.id);
                 if !awaits_verdict {
-                    self.setbacks.succeed(attempt, now);
+                    self.failed_writes.succeed(attempt, now);
                 }
                 if attempt.body.is_some() {
                     self.unchecked.insert(holder.clone(), (write, awaits_verdict));
@@ -78,14 +78,14 @@ impl Inventory {
             Err(error) => {
                 self.doubt_what_explains(attempt, &error);
                 self.prepare_rollback(attempt, &error);
-                self.setbacks.fail(attempt, &error, now);
+                self.failed_writes.fail(attempt, &error, now);
             }
         }
     }
 
     /// A write that was stopped before it was sent.
     pub fn refuse(&mut self, attempt: &Attempt, error: &ArmError) {
-        self.setbacks.fail(attempt, error, self.now);
+        self.failed_writes.fail(attempt, error, self.now);
     }
 
     /// To be called after a write, with the Services that have neither an address nor the condition of being ready.
@@ -104,7 +104,7 @@ impl Inventory {
         let Some(sent) = attempt.body.as_ref().filter(|_| may_be_stored) else { return };
         let mut rollback = self.rollbacks.remove(&attempt.id).unwrap_or_default();
         rollback.note(self.last(&attempt.id).and_then(LoadBalancer::of), sent);
-        rollback.is_needed |= self.setbacks.is_about_content(attempt, error);
+        rollback.is_needed |= self.failed_writes.is_about_content(attempt, error);
         self.rollbacks.insert(attempt.id.clone(), rollback);
     }
 

@@ -44,7 +44,7 @@ pub struct Election {
 
 /// Why a round of writes left us without a Lease.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-enum Setback {
+enum FailedWrite {
     #[error("the Lease {0} is held by {1}")]
     Held(LeaseName, String),
     #[error("{0}")]
@@ -111,41 +111,41 @@ impl Election {
         let mut reported = None;
         loop {
             let began = Instant::now();
-            let Err(setback) = self.take().await else { return began };
-            match &setback {
-                _ if reported.as_ref() == Some(&setback) => {}
-                Setback::Held(..) => {
+            let Err(failed) = self.take().await else { return began };
+            match &failed {
+                _ if reported.as_ref() == Some(&failed) => {}
+                FailedWrite::Held(..) => {
                     (self.standing_by)();
-                    info!("standing by: {setback}");
+                    info!("standing by: {failed}");
                 }
-                Setback::Fenced(_) => {
+                FailedWrite::Fenced(_) => {
                     (self.standing_by)();
-                    warn!("standing by: {setback}");
+                    warn!("standing by: {failed}");
                 }
-                Setback::Failed(..) => warn!("standing by: {setback}"),
+                FailedWrite::Failed(..) => warn!("standing by: {failed}"),
             }
-            reported = Some(setback);
+            reported = Some(failed);
             sleep_until(began + self.timing.retry_period).await;
         }
     }
 
-    async fn take(&mut self) -> Result<(), Setback> {
+    async fn take(&mut self) -> Result<(), FailedWrite> {
         let standing = self.leader.take(None).await;
         let leading = judge(&self.leader.name, standing);
         let Some(fence) = &mut self.fence else { return leading };
-        if let Err(Setback::Held(..)) = leading {
+        if let Err(FailedWrite::Held(..)) = leading {
             // After a lost term the new leader waits for this. If it fails, the next round tries again.
             fence.release().await.ok();
         }
         leading?;
         // The leader whose Lease ran out has stopped, so its hold on the fence guards nothing.
         let standing = fence.take(self.leader.predecessor.as_deref()).await;
-        let outcome = judge(&fence.name, standing).map_err(|setback| match (&setback, fence.held_until) {
-            (Setback::Held(..), Some(end)) => Setback::Fenced(format!(
-                "{setback} until {end:.0}, and azlb changes nothing meanwhile. If cloud-provider-azure's service \
+        let outcome = judge(&fence.name, standing).map_err(|failed| match (&failed, fence.held_until) {
+            (FailedWrite::Held(..), Some(end)) => FailedWrite::Fenced(format!(
+                "{failed} until {end:.0}, and azlb changes nothing meanwhile. If cloud-provider-azure's service \
                  controller has stopped, run: kubectl -n {FENCE_NAMESPACE} delete lease {FENCE_NAME}"
             )),
-            _ => setback,
+            _ => failed,
         });
         self.leader.obstacle = outcome.as_ref().err().map(ToString::to_string);
         outcome
@@ -156,25 +156,25 @@ impl Election {
         loop {
             match timeout_at(renewed + self.timing.renew_deadline, self.renew_after(renewed)).await {
                 Ok(Ok(began)) => renewed = began,
-                Ok(Err(setback)) => return setback.to_string(),
+                Ok(Err(failed)) => return failed.to_string(),
                 Err(_) => return format!("no renewal succeeded within {:?}", self.timing.renew_deadline),
             }
         }
     }
 
     /// Returns when the first good round began.
-    async fn renew_after(&mut self, mut began: Instant) -> Result<Instant, Setback> {
+    async fn renew_after(&mut self, mut began: Instant) -> Result<Instant, FailedWrite> {
         loop {
             sleep_until(began + self.timing.retry_period).await;
             began = Instant::now();
             match self.renew().await {
-                Err(setback @ Setback::Failed(..)) => warn!("{setback}"),
+                Err(failed @ FailedWrite::Failed(..)) => warn!("{failed}"),
                 outcome => return outcome.map(|()| began),
             }
         }
     }
 
-    async fn renew(&mut self) -> Result<(), Setback> {
+    async fn renew(&mut self) -> Result<(), FailedWrite> {
         for lock in [&mut self.leader].into_iter().chain(&mut self.fence) {
             let standing = lock.renew().await;
             judge(&lock.name, standing)?;
@@ -183,11 +183,11 @@ impl Election {
     }
 }
 
-fn judge(name: &LeaseName, standing: Result<Standing, LeaseError>) -> Result<(), Setback> {
+fn judge(name: &LeaseName, standing: Result<Standing, LeaseError>) -> Result<(), FailedWrite> {
     match standing {
         Ok(Standing::Ours) => Ok(()),
-        Ok(Standing::NotOurs(holder)) if holder.is_empty() => Err(Setback::Held(name.clone(), "nobody".to_owned())),
-        Ok(Standing::NotOurs(holder)) => Err(Setback::Held(name.clone(), printable(&holder).into_owned())),
-        Err(error) => Err(Setback::Failed(name.clone(), error)),
+        Ok(Standing::NotOurs(holder)) if holder.is_empty() => Err(FailedWrite::Held(name.clone(), "nobody".to_owned())),
+        Ok(Standing::NotOurs(holder)) => Err(FailedWrite::Held(name.clone(), printable(&holder).into_owned())),
+        Err(error) => Err(FailedWrite::Failed(name.clone(), error)),
     }
 }

@@ -60,8 +60,8 @@ pub fn plan(scene: &Scene, settings: &Routes, before: &Memory) -> (Outcome, Opti
     let write = may_write.then(|| write(scene, id, table, &wants, &mut batches)).flatten();
     outcome.wake(batches.deadline(now));
 
-    let setback = azure.setback(id).filter(|setback| setback.is_worth_telling() && !batches.was_refused);
-    let refused = setback.map(|setback| &setback.error).or(batches.refusal());
+    let failed = azure.failed_write(id).filter(|failed| failed.is_worth_telling() && !batches.was_refused);
+    let refused = failed.map(|failed| &failed.error).or(batches.refusal());
     let trouble = unreadable.or(refused.map(|error| format!("cannot write {}: {error}", id.label())));
     let is_at_rest = table.is_some_and(|table| table.meta.state == State::Succeeded) && !azure.has_failed_read(id);
     let state = network::Table { is_at_rest, trouble: trouble.as_deref() };
@@ -123,7 +123,7 @@ fn write(
     let old_tags = table.map(|table| table.meta.tags.clone()).unwrap_or_default();
     let mut new_tags = old_tags.clone();
     // A table in another group is somebody else's. Tags may be why a write failed, so routes then go without them.
-    let may_hold_routes_up = table.is_some() && !changes.is_empty() && scene.azure.setback(id).is_some();
+    let may_hold_routes_up = table.is_some() && !changes.is_empty() && scene.azure.failed_write(id).is_some();
     if id.group().name().eq_ignore_ascii_case(scene.settings.machine_group.name()) && !may_hold_routes_up {
         tags::apply_shared(scene.settings, &mut new_tags);
     }

@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use http::Method;
 
-use super::Azure;
 use super::request::Request;
 use crate::model::{Kind, ResourceId};
 
@@ -61,42 +60,5 @@ impl fmt::Display for Call {
             None => f.write_str(": reply lost")?,
         }
         self.code.iter().try_for_each(|code| write!(f, " {code}"))
-    }
-}
-
-impl Azure {
-    /// Every request since the log was last cleared.
-    pub fn calls(&self) -> Vec<Call> {
-        self.lock().calls.clone()
-    }
-
-    /// How many requests tried to change something.
-    pub fn writes(&self) -> usize {
-        self.count(Call::is_write)
-    }
-
-    pub fn count(&self, matches: impl Fn(&Call) -> bool) -> usize {
-        self.lock().calls.iter().filter(|call| matches(call)).count()
-    }
-}
-
-impl Azure {
-    pub fn clear_calls(&self) {
-        self.lock().calls.clear();
-    }
-
-    /// Lists and polls count too.
-    pub fn reads(&self) -> usize {
-        self.count(|call| !call.is_write())
-    }
-
-    pub fn writes_to(&self, kind: Kind) -> usize {
-        self.count(|call| call.is_write() && call.kind == kind)
-    }
-
-    /// How many requests were refused for their rate, rather than for a lock or a dependency.
-    pub fn throttled(&self) -> usize {
-        let locked = |code: &str| matches!(code, "RetryableError" | "RetryableErrorDueToAnotherOperation");
-        self.count(|call| call.status == Some(429) && !call.code.as_deref().is_some_and(locked))
     }
 }

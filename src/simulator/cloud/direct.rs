@@ -5,9 +5,9 @@
 
 use serde_json::Value;
 
+use super::state::{Azure, Cloud};
 use super::store::{State, Stored, stored_id};
 use super::view::View;
-use super::{Azure, Cloud};
 use crate::model::{Kind, ResourceId};
 
 impl Azure {

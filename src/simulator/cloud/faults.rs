@@ -1,6 +1,4 @@
-//! Injected faults, Azure Policy, and the hook that follows every write.
-
-use std::sync::Arc;
+//! The faults and policies that can be injected.
 
 use http::Method;
 use serde_json::Value;
@@ -9,11 +7,9 @@ use super::operation::Failure;
 use super::reply::Refusal;
 use super::request::Request;
 use super::store::State;
-use super::{Azure, Cloud, Mishap};
-use crate::model::{Kind, ResourceId};
+use crate::model::Kind;
 
-type Hook = Arc<dyn Fn(&Azure, &ResourceId, Stage) + Send + Sync>;
-type Policy = Box<dyn Fn(Kind, &mut Value) + Send>;
+pub(super) type Policy = Box<dyn Fn(Kind, &mut Value) + Send>;
 
 /// How far a write has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,18 +23,18 @@ pub enum Stage {
 /// Something that goes wrong with the next request that matches, or with more of them.
 #[derive(Clone, Debug)]
 pub struct Fault {
-    effect: Effect,
-    error: Refusal,
-    method: Option<Method>,
-    writes_only: bool,
-    kind: Option<Kind>,
-    path: String,
-    body: String,
-    remaining: usize,
+    pub(super) effect: Effect,
+    pub(super) error: Refusal,
+    pub(super) method: Option<Method>,
+    pub(super) writes_only: bool,
+    pub(super) kind: Option<Kind>,
+    pub(super) path: String,
+    pub(super) body: String,
+    pub(super) remaining: usize,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Effect {
+pub(super) enum Effect {
     Refuse,
     LoseReply,
     Silence,
@@ -48,14 +44,13 @@ enum Effect {
 
 #[derive(Default)]
 pub(super) struct Faults {
-    planned: Vec<Fault>,
-    random_share: f64,
-    hook: Option<Hook>,
-    policies: Vec<Policy>,
+    pub(super) planned: Vec<Fault>,
+    pub(super) random_share: f64,
+    pub(super) policies: Vec<Policy>,
 }
 
 impl Fault {
-    fn new(effect: Effect, status: u16, code: &str) -> Self {
+    pub(super) fn new(effect: Effect, status: u16, code: &str) -> Self {
         Self {
             effect,
             error: Refusal::new(status, code, "The simulator was told to fail."),
@@ -133,7 +128,7 @@ impl Fault {
         self
     }
 
-    fn matches(&self, request: &Request) -> bool {
+    pub(super) fn matches(&self, request: &Request) -> bool {
         self.remaining > 0
             && self.method.as_ref().is_none_or(|method| *method == request.method)
             && !(self.writes_only && request.method == Method::GET)
@@ -142,7 +137,7 @@ impl Fault {
             && String::from_utf8_lossy(&request.body).contains(&self.body)
     }
 
-    fn random(random: &mut fastrand::Rng, writes: bool) -> Self {
+    pub(super) fn random(random: &mut fastrand::Rng, writes: bool) -> Self {
         match random.u8(..if writes { 10 } else { 4 }) {
             0 => Self::refuse(500, "InternalServerError"),
             1 => Self::refuse(503, "ServiceUnavailable"),
@@ -155,7 +150,7 @@ impl Fault {
         }
     }
 
-    fn strike(self) -> Result<Mishap, Refusal> {
+    pub(super) fn strike(self) -> Result<Mishap, Refusal> {
         match self.effect {
             Effect::Refuse | Effect::Silence => Err(self.error),
             Effect::LoseReply => Ok(Mishap { lose_reply: true, ..Mishap::default() }),
@@ -168,76 +163,17 @@ impl Fault {
     }
 }
 
-impl Azure {
-    pub fn inject(&self, fault: Fault) {
-        self.lock().faults.planned.push(fault);
-    }
-
-    /// Makes this share of writes, and a quarter of it of reads, fail in some passing way that the seed picks.
-    pub fn fail_at_random(&self, share: f64) {
-        self.lock().faults.random_share = share;
-    }
-
-    /// Edits the body of every PUT before its provider sees it, as Azure Policy's `modify` effect does.
-    pub fn add_policy(&self, policy: impl Fn(Kind, &mut Value) + Send + 'static) {
-        self.lock().faults.policies.push(Box::new(policy));
-    }
-
-    /// Ends planned and random faults, and policies.
-    pub fn clear_faults(&self) {
-        self.lock().operations.stop_hanging();
-        let faults = &mut self.lock().faults;
-        faults.planned.clear();
-        faults.policies.clear();
-        faults.random_share = 0.0;
-    }
-
-    /// Calls `hook` when a request's write is accepted, and again when its operation ends. It may use the simulator.
-    pub fn after_write(&self, hook: impl Fn(&Self, &ResourceId, Stage) + Send + Sync + 'static) {
-        self.lock().faults.hook = Some(Arc::new(hook));
-    }
-
-    /// What happens to a request on its way to the provider.
-    pub(super) async fn intercept(&self, mut request: Request) -> Request {
-        if self.lock().faults.swallows(&request) {
-            std::future::pending::<()>().await;
-        }
-        let policies = &self.lock().faults.policies;
-        if request.method == Method::PUT
-            && !policies.is_empty()
-            && let Ok(mut body) = request.json()
-        {
-            policies.iter().for_each(|policy| policy(request.kind(), &mut body));
-            request.body = body.to_string().into();
-        }
-        request
-    }
-
-    pub(super) fn announce(&self, id: &ResourceId, stage: Stage) {
-        let hook = self.lock().faults.hook.clone();
-        if let Some(hook) = hook {
-            hook(self, id, stage);
-        }
-    }
-}
-
 impl Faults {
-    fn swallows(&mut self, request: &Request) -> bool {
+    pub(super) fn swallows(&mut self, request: &Request) -> bool {
         let mut silences = self.planned.iter_mut().filter(|fault| matches!(fault.effect, Effect::Silence));
         silences.find(|fault| fault.matches(request)).map(|fault| fault.remaining -= 1).is_some()
     }
 }
 
-impl Cloud {
-    pub(super) fn mishap(&mut self, request: &Request) -> Result<Mishap, Refusal> {
-        if let Some(fault) = self.faults.planned.iter_mut().find(|fault| fault.matches(request)) {
-            fault.remaining -= 1;
-            return fault.clone().strike();
-        }
-        let writes = request.method != Method::GET;
-        if self.random.f64() < self.faults.random_share / if writes { 1.0 } else { 4.0 } {
-            return Fault::random(&mut self.random, writes).strike();
-        }
-        Ok(Mishap::default())
-    }
+/// What an injected fault does to a request that goes ahead.
+#[derive(Default)]
+pub(super) struct Mishap {
+    pub(super) lose_reply: bool,
+    pub(super) hangs: bool,
+    pub(super) failure: Option<Failure>,
 }

@@ -4,8 +4,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use serde_json::{Value, json};
 
+use super::rules;
+use super::state::{Azure, Cloud};
 use super::store::{State, Stored};
-use super::{Azure, Cloud, rules};
 use crate::model::{Family, Kind, Node, Provider, ResourceGroup, ResourceId};
 use crate::simulator::json::{link, merge, set_property};
 

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::Cloud;
 use super::members::ADDRESSES;
 use super::reply::{Refusal, Reply, require};
+use super::state::Cloud;
 use crate::model::{Kind, ResourceId};
 use crate::simulator::json::{children, children_mut, is, items, link, parent_of, reference, set_property, text};
 

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::json;
 
-use super::{Azure, rules};
+use super::rules;
+use super::state::Azure;
 use crate::model::{Family, Kind, ResourceGroup, ResourceId};
 use crate::simulator::json::{children_mut, one_or_many, set_property, text};
 

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::Cloud;
 use super::reply::{Refusal, Reply};
 use super::request::{Request, Target};
+use super::state::Cloud;
 use super::store::Stored;
 use super::view::{View, instance_nics};
 use crate::model::{Kind, ResourceId};

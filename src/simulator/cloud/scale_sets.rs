@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::fleet::{instance_view, node};
+use super::fleet::{Vm, instance_view, node};
 use super::members::{POOLS, interfaces, ip_configurations};
-use super::{Azure, Cloud, Vm};
+use super::state::{Azure, Cloud};
 use crate::model::{Family, Kind, Node, ResourceGroup, ResourceId};
 use crate::simulator::json::{children_mut, is, link, property, set_property};
 

@@ -159,3 +159,5 @@ impl Store {
             .unwrap_or_else(|| Refusal::new(404, code, format!("{id} does not exist.")))
     }
 }
+
+pub(super) const LOCATION: &str = "eastus";

@@ -6,7 +6,7 @@ use std::time::Duration;
 use http::Method;
 use tokio::time::Instant;
 
-use super::Behaviour;
+use super::behaviour::Behaviour;
 use super::reply::{Headers, Refusal};
 use super::request::{Request, Target};
 use crate::model::Kind;

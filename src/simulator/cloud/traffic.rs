@@ -6,9 +6,9 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::Azure;
 use super::members::{ADDRESSES, Attachment, POOLS, attachments};
 use super::rules::FRONTENDS;
+use super::state::Azure;
 use super::store::{Store, Stored};
 use crate::model::{Kind, Protocol};
 use crate::simulator::json::*;

@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use http::Method;
 use serde_json::Value;
 
-use super::Cloud;
 use super::members::{ADDRESSES, pools_of};
 use super::operation::Failure;
 use super::reply::{Refusal, Reply};
 use super::request::{Request, Target};
 use super::rules::{self, FRONTENDS, LINKED_FRONTENDS};
+use super::state::Cloud;
 use super::store::{State, Store, holder, stored_id};
 use super::view::View;
 use crate::model::{Kind, ResourceId};

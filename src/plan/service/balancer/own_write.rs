@@ -15,8 +15,8 @@ use crate::plan::tags;
 use crate::plan::write::{Action, Change, Verb, Write};
 
 pub fn was_deletion_refused(survey: &Survey, batch: &Batch) -> bool {
-    let setback = survey.azure.setback(&survey.balancers[batch.balancer].id);
-    setback.is_some_and(|it| it.was_deletion && it.is_worth_telling())
+    let failed = survey.azure.failed_write(&survey.balancers[batch.balancer].id);
+    failed.is_some_and(|it| it.was_deletion && it.is_worth_telling())
 }
 
 pub fn next(survey: &Survey, cases: &[Case], batch: &Batch, emptiness: Emptiness, pools: &[PoolPlan]) -> Option<Write> {

@@ -50,9 +50,9 @@ impl CaseState {
     /// It needs a write to this resource, and shares the fate of that write.
     pub fn await_write(&mut self, survey: &Survey, blocks: Blocks, id: &ResourceId) {
         self.wait(blocks, id.label());
-        let setback = survey.azure.refusal(id, self.base).or(survey.azure.setback(id));
-        match setback.filter(|setback| setback.is_worth_telling()) {
-            Some(setback) => self.hold(Obstacle::Refused(write_failure(SYNC_FAILED, setback))),
+        let failed = survey.azure.refusal(id, self.base).or(survey.azure.failed_write(id));
+        match failed.filter(|failed| failed.is_worth_telling()) {
+            Some(failed) => self.hold(Obstacle::Refused(write_failure(SYNC_FAILED, failed))),
             None if survey.azure.read_failure(id).is_some() => self.hold(Obstacle::unread(survey.azure, id)),
             None => {}
         }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::writes::{Holder, MemberWrites, Move, rollout_warning};
 use crate::config::PoolKind;
-use crate::inventory::{Observed, Setback};
+use crate::inventory::{FailedWrite, Observed};
 use crate::model::resource::{Meta, NetworkProfile, Nic, Pool, ScaleSet, State, Vm};
 use crate::model::{Collection, Kind, Problem, ResourceGroup, ResourceId};
 use crate::plan::service::batch::Batch;
@@ -70,7 +70,7 @@ pub fn plan<'a>(
 }
 
 fn is_refusing(survey: &Survey, id: &ResourceId) -> bool {
-    survey.azure.setback(id).is_some_and(Setback::is_lasting)
+    survey.azure.failed_write(id).is_some_and(FailedWrite::is_lasting)
 }
 
 /// A write to the NIC of a dying VM fails, and may leave it blocking its load balancer.
@@ -101,7 +101,7 @@ impl<'a> Referrers<'a> {
         let balancer = &survey.balancers[balancer];
         Self {
             pool: balancer.pool_id(pool),
-            was_refused: survey.azure.setback(&balancer.id).is_some_and(|it| it.was_deletion),
+            was_refused: survey.azure.failed_write(&balancer.id).is_some_and(|it| it.was_deletion),
             models: Vec::new(),
             machines: Vec::new(),
             models_unread: false,
@@ -189,9 +189,9 @@ impl<'a> Referrers<'a> {
 
     fn add(&mut self, survey: &Survey, holder: Option<Holder<'a>>) {
         let Some(holder) = holder.filter(|holder| self.refers(holder.meta, Some(holder.profile))) else { return };
-        let setback = survey.azure.setback(&holder.meta.id).filter(|setback| setback.is_worth_telling());
+        let failed = survey.azure.failed_write(&holder.meta.id).filter(|failed| failed.is_worth_telling());
         self.warnings
-            .extend(setback.map(|setback| write_failure(UPDATE_FAILED, setback)).filter(|_| self.warnings.len() < 3));
+            .extend(failed.map(|failed| write_failure(UPDATE_FAILED, failed)).filter(|_| self.warnings.len() < 3));
         match holder.meta.id.kind() {
             _ if holder.meta.state == State::Deleting => self.has_dying = true,
             Kind::ScaleSet => self.models.push(holder),

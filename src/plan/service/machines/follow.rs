@@ -130,7 +130,9 @@ impl<'a> Follower<'_, '_, 'a> {
             (Some(_), _) if self.room == 0 => return Outcome::LeftOut(Reason::PoolFull),
             (Some(_), _) => {}
         }
-        if azure.is_ahead_of(holder, &self.survey.balancers[self.pool.balancer].id) && azure.setback(holder).is_none() {
+        if azure.is_ahead_of(holder, &self.survey.balancers[self.pool.balancer].id)
+            && azure.failed_write(holder).is_none()
+        {
             self.room -= 1;
             return Outcome::Joining;
         }
@@ -162,8 +164,8 @@ impl<'a> Follower<'_, '_, 'a> {
     }
 
     fn trouble_with(&mut self, holder: &ResourceId) -> Option<Outcome> {
-        let setback = self.survey.azure.setback(holder).filter(|setback| setback.is_worth_telling())?;
-        self.obstacle = self.obstacle.take().max(Some(Obstacle::Refused(write_failure(UPDATE_FAILED, setback))));
+        let failed = self.survey.azure.failed_write(holder).filter(|failed| failed.is_worth_telling())?;
+        self.obstacle = self.obstacle.take().max(Some(Obstacle::Refused(write_failure(UPDATE_FAILED, failed))));
         Some(Outcome::Unread(holder.clone()))
     }
 
@@ -196,7 +198,7 @@ impl<'a> Follower<'_, '_, 'a> {
         let azure = self.survey.azure;
         let is_stuck = azure.has_failed_read(id)
             || azure.is_overdue(id)
-            || azure.setback(id).is_some_and(|it| it.is_worth_telling());
+            || azure.failed_write(id).is_some_and(|it| it.is_worth_telling());
         let waiting = if is_stuck { Model::Done } else { Model::Pending };
         let set = match azure.known::<ScaleSet>(id) {
             Observed::Present(set) => set,
@@ -248,7 +250,7 @@ impl<'a> Follower<'_, '_, 'a> {
             return;
         }
         for (holder, (node, reason, vm)) in
-            leaving.into_iter().filter(|(it, _)| !azure.is_ahead_of(it, balancer) || azure.setback(it).is_some())
+            leaving.into_iter().filter(|(it, _)| !azure.is_ahead_of(it, balancer) || azure.failed_write(it).is_some())
         {
             if let Lookup::Found(machine) = azure.machine(vm, holder)
                 && (machine.profile.is_in(&self.pool.id) || machine.holder.state == State::Failed)

@@ -47,8 +47,8 @@ pub fn plan<'a>(
 
 /// Tells a pool's Services how it stands.
 fn tell(survey: &Survey, cases: &[Case], pools: &Pools, pool: &PoolPlan, states: &mut PerCase<CaseState>) {
-    let setback = survey.azure.setback(&pool.id).filter(|setback| setback.is_worth_telling());
-    let trouble = setback.map(|setback| write_failure(UPDATE_FAILED, setback));
+    let failed = survey.azure.failed_write(&pool.id).filter(|failed| failed.is_worth_telling());
+    let trouble = failed.map(|failed| write_failure(UPDATE_FAILED, failed));
     for id in &pool.users {
         states[*id].warnings.extend(pool.warnings.iter().chain(&trouble).cloned());
         states[*id].obstacles.extend(pool.failure.clone().map(Obstacle::Refused));

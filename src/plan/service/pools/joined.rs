@@ -13,7 +13,7 @@ use crate::plan::service::survey::Survey;
 pub fn is_in_doubt(survey: &Survey, holder: &ResourceId) -> bool {
     let azure = survey.azure;
     let has_failed = |vm: &Vm| vm.meta.state == State::Failed && !vm.failed_elsewhere;
-    azure.setback(holder).is_some()
+    azure.failed_write(holder).is_some()
         || match holder.kind() {
             Kind::Nic => azure.known::<Nic>(holder).present().is_some_and(|nic| nic.meta.state == State::Failed),
             _ => azure.known::<Vm>(holder).present().is_some_and(has_failed),

@@ -20,7 +20,7 @@ impl<'a> Job<'_, 'a> {
     pub fn tell_users(&mut self, needs_write: bool) -> Vec<(CaseId, Family)> {
         let (azure, id) = (self.survey.azure, self.id);
         let is_ready = self.interest.ip.is_some_and(|ip| ip.address.is_some() && ip.meta.state == State::Succeeded);
-        let is_stuck = azure.setback(id).is_some() && (azure.is_resting(id) || !needs_write);
+        let is_stuck = azure.failed_write(id).is_some() && (azure.is_resting(id) || !needs_write);
         let is_at_rest = is_ready && !azure.is_being_written(id) && (!needs_write || is_stuck);
         let mut waiting = Vec::new();
         for (index, family) in self.interest.users.iter().copied() {

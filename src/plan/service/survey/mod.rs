@@ -302,7 +302,7 @@ impl<'a> Survey<'a> {
 
     /// Whether ARM refused a load balancer's last write for the state of something that it refers to.
     pub fn is_blocked(&self, balancer: &Balancer) -> bool {
-        self.azure.setback(&balancer.id).is_some_and(|setback| setback.error.class() == ErrorClass::Dependency)
+        self.azure.failed_write(&balancer.id).is_some_and(|failed| failed.error.class() == ErrorClass::Dependency)
     }
 
     pub fn has_cluster_pool(&self, balancer: &Balancer) -> bool {

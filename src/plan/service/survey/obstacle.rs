@@ -1,6 +1,6 @@
 //! What stands in a Service's way, in the words that its owner reads.
 
-use crate::inventory::{Reader, Setback};
+use crate::inventory::{FailedWrite, Reader};
 use crate::model::{ArmError, Collection, ErrorClass, Problem, ResourceId};
 
 pub const SYNC_FAILED: &str = "SyncLoadBalancerFailed";
@@ -47,7 +47,7 @@ fn remedy(error: &ArmError) -> &'static str {
     }
 }
 
-pub fn write_failure(reason: &'static str, setback: &Setback) -> Problem {
-    let verb = if setback.was_deletion { "delete" } else { "write" };
-    Problem::new(reason, format!("cannot {verb} {}: {}{}", setback.id.label(), setback.error, remedy(&setback.error)))
+pub fn write_failure(reason: &'static str, failed: &FailedWrite) -> Problem {
+    let verb = if failed.was_deletion { "delete" } else { "write" };
+    Problem::new(reason, format!("cannot {verb} {}: {}{}", failed.id.label(), failed.error, remedy(&failed.error)))
 }

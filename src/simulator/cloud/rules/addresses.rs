@@ -7,7 +7,7 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde_json::Value;
 
-use super::{FRONTENDS, unresolved};
+use super::shared::{FRONTENDS, unresolved};
 use crate::model::{Kind, ResourceId};
 use crate::simulator::cloud::reply::{Refusal, require};
 use crate::simulator::cloud::store::Store;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::{BALANCER_RULES, FRONTENDS, LINKED_FRONTENDS, collections, require_provisioned, unresolved};
+use super::shared::{BALANCER_RULES, FRONTENDS, LINKED_FRONTENDS, collections, require_provisioned, unresolved};
 use crate::model::{Kind, ResourceId};
 use crate::simulator::cloud::members::{ADDRESSES, pools_of};
 use crate::simulator::cloud::reply::{Refusal, require};

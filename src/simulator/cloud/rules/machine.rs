@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::balancer::is_internal;
-use super::{FRONTENDS, require_provisioned, unresolved};
+use super::shared::{FRONTENDS, require_provisioned, unresolved};
 use crate::model::{Kind, ResourceId};
 use crate::simulator::cloud::members::{ADDRESSES, POOLS, ip_configurations, pools_of};
 use crate::simulator::cloud::reply::{Refusal, require};

@@ -7,6 +7,7 @@ mod private_link;
 mod public_ip;
 mod route_table;
 mod security_group;
+mod shared;
 
 use std::collections::BTreeSet;
 
@@ -15,37 +16,12 @@ use serde_json::Value;
 pub use balancer::check_pool;
 pub use machine::check_site;
 pub use public_ip::assign_public_address;
+pub use shared::{BALANCER_RULES, FRONTENDS, LINKED_FRONTENDS, collections};
 
-use super::LOCATION;
 use super::reply::{Refusal, require};
-use super::store::{State, Store, Stored};
+use super::store::{LOCATION, Store};
 use crate::model::{Kind, ResourceId};
 use crate::simulator::json::{children, children_mut, property, take_property, text};
-
-pub const FRONTENDS: &str = "frontendIPConfigurations";
-pub const LINKED_FRONTENDS: &str = "loadBalancerFrontendIpConfigurations";
-pub const BALANCER_RULES: [&str; 4] = ["loadBalancingRules", "inboundNatRules", "inboundNatPools", "outboundRules"];
-
-/// The properties that hold named children.
-pub fn collections(kind: Kind) -> &'static [&'static str] {
-    match kind {
-        Kind::LoadBalancer => &[
-            FRONTENDS,
-            "backendAddressPools",
-            "probes",
-            "loadBalancingRules",
-            "inboundNatRules",
-            "inboundNatPools",
-            "outboundRules",
-        ],
-        Kind::RouteTable => &["routes"],
-        Kind::SecurityGroup => &["securityRules"],
-        Kind::VirtualNetwork => &["subnets"],
-        Kind::Nic => &["ipConfigurations"],
-        Kind::PrivateLink => &["ipConfigurations", "privateEndpointConnections"],
-        _ => &[],
-    }
-}
 
 /// Makes sure that a resource and its children are objects, which the code that edits them relies on.
 pub fn require_shape(kind: Kind, document: &Value) -> Result<(), Refusal> {
@@ -166,23 +142,4 @@ fn check_tags(id: &ResourceId, tags: &Value) -> Result<(), Refusal> {
     }
     require!(names.len() <= 50, "TooManyTags", "{id} has more than 50 tags.");
     Ok(())
-}
-
-fn unresolved(target: &str, referrer: &Value) -> Refusal {
-    Refusal::invalid(
-        "InvalidResourceReference",
-        format!("{target}, referenced by {}, was not found.", text(&referrer["id"])),
-    )
-}
-
-fn require_provisioned(target: &Stored) -> Result<(), Refusal> {
-    const CODE: &str = "ReferencedResourceNotProvisioned";
-    let message = || format!("The referenced resource {} is in the state {:?}.", target.id, target.state);
-    match target.state {
-        State::Succeeded => Ok(()),
-        State::Failed => Err(Refusal::invalid(CODE, message())),
-        State::Updating | State::Deleting => {
-            Err(Refusal { detail: Some(CODE), ..Refusal::new(429, "RetryableError", message()) })
-        }
-    }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{FRONTENDS, LINKED_FRONTENDS, unresolved};
+use super::shared::{FRONTENDS, LINKED_FRONTENDS, unresolved};
 use crate::model::{Kind, ResourceId};
 use crate::simulator::cloud::members::ADDRESSES;
 use crate::simulator::cloud::reply::{Refusal, require};

@@ -6,11 +6,10 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use ipnet::IpNet;
 use serde_json::{Value, json};
 
-use super::{FRONTENDS, unresolved};
+use super::shared::{FRONTENDS, unresolved};
 use crate::model::{Kind, ResourceId};
-use crate::simulator::cloud::LOCATION;
 use crate::simulator::cloud::reply::{Refusal, require};
-use crate::simulator::cloud::store::Store;
+use crate::simulator::cloud::store::{LOCATION, Store};
 use crate::simulator::json::*;
 
 const VERSION: &str = "publicIPAddressVersion";

@@ -7,11 +7,11 @@ use super::attempt::Attempt;
 use super::backoff;
 use crate::model::{ArmError, Base, ErrorClass, ResourceId};
 
-/// A setback that nothing has run into again for this long is over.
+/// A failed write that nothing has run into again for this long is over.
 pub const MEMORY: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Debug)]
-pub struct Setback {
+pub struct FailedWrite {
     /// The resource whose write failed.
     pub id: ResourceId,
     pub error: ArmError,
@@ -21,7 +21,7 @@ pub struct Setback {
     pub(super) causes: BTreeSet<Base>,
 }
 
-impl Setback {
+impl FailedWrite {
     pub(super) fn after(previous: Option<&Self>, attempt: &Attempt, error: &ArmError, now: Duration) -> Self {
         let failures = previous.map_or(0, |previous| previous.failures) + 1;
         Self {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::attempt::Attempt;
 use super::backoff::Turns;
+use super::failed_write::{FailedWrite, MEMORY};
 use super::search::Search;
-use super::setback::{MEMORY, Setback};
 use crate::model::{ArmError, Base, ErrorClass, Kind, ResourceId};
 
 /// When a refused write succeeds, this many that were refused alike go at once. If those succeed, each does the same.
@@ -15,29 +15,29 @@ const FOLLOWERS: usize = 4;
 const MOST_PASSING_FAILURES: u32 = 2;
 
 #[derive(Clone, Default)]
-pub struct Setbacks {
-    resources: BTreeMap<ResourceId, Setback>,
+pub struct FailedWrites {
+    resources: BTreeMap<ResourceId, FailedWrite>,
     /// By shared resource.
     searches: BTreeMap<ResourceId, Search>,
     /// Resources of one kind that are refused with one code, as for a quota or a missing role, are tried in turn.
     turns: BTreeMap<(Kind, String), Turns>,
 }
 
-impl Setbacks {
-    pub fn of_resource(&self, id: &ResourceId) -> Option<&Setback> {
+impl FailedWrites {
+    pub fn of_resource(&self, id: &ResourceId) -> Option<&FailedWrite> {
         self.resources.get(id)
     }
 
-    pub fn of_service(&self, id: &ResourceId, base: Base) -> Option<&Setback> {
+    pub fn of_service(&self, id: &ResourceId, base: Base) -> Option<&FailedWrite> {
         self.searches.get(id)?.refusal(base)
     }
 
     pub fn is_resting(&self, id: &ResourceId, now: Duration) -> bool {
-        self.resources.get(id).is_some_and(|setback| setback.until > now)
+        self.resources.get(id).is_some_and(|failed| failed.until > now)
     }
 
     pub fn deadlines(&self) -> impl Iterator<Item = Duration> {
-        self.resources.values().map(|setback| setback.until).chain(self.searches.values().flat_map(Search::deadlines))
+        self.resources.values().map(|failed| failed.until).chain(self.searches.values().flat_map(Search::deadlines))
     }
 
     /// Which of the Services that wait for a shared resource go into its next write.
@@ -51,8 +51,8 @@ impl Setbacks {
             let alike = (self.resources.values_mut())
                 .filter(|it| it.id.kind() == ended.id.kind() && it.is_like(&ended.error) && it.until > now);
             let mut alike: Vec<_> = alike.filter(|it| it.error.retry_after().is_none()).collect();
-            alike.sort_by_key(|setback| setback.until);
-            alike.into_iter().take(FOLLOWERS).for_each(|setback| setback.until = now);
+            alike.sort_by_key(|failed| failed.until);
+            alike.into_iter().take(FOLLOWERS).for_each(|failed| failed.until = now);
         }
         if let Some(search) = self.searches.get_mut(&attempt.id) {
             search.succeed(attempt, now);
@@ -67,7 +67,7 @@ impl Setbacks {
     pub fn is_about_content(&self, attempt: &Attempt, error: &ArmError) -> bool {
         let keeps_failing = || {
             let search = self.searches.get(&attempt.id);
-            self.resources.get(&attempt.id).is_some_and(|setback| setback.failures >= MOST_PASSING_FAILURES)
+            self.resources.get(&attempt.id).is_some_and(|failed| failed.failures >= MOST_PASSING_FAILURES)
                 || search.is_some_and(|search| attempt.causes.keys().any(|base| search.suspects(*base)))
         };
         error.class() == ErrorClass::Invalid
@@ -101,19 +101,19 @@ impl Setbacks {
     }
 
     fn rest(&mut self, attempt: &Attempt, error: &ArmError, now: Duration) {
-        let mut setback = Setback::after(self.resources.get(&attempt.id), attempt, error, now);
+        let mut failed = FailedWrite::after(self.resources.get(&attempt.id), attempt, error, now);
         if is_refusal(error) && !attempt.is_shared() {
             let turns = self.turns.entry((attempt.id.kind(), error.code().to_owned())).or_default();
-            setback.until = turns.take(setback.until, now);
+            failed.until = turns.take(failed.until, now);
         }
-        self.resources.insert(attempt.id.clone(), setback);
+        self.resources.insert(attempt.id.clone(), failed);
     }
 
     /// A shared resource that rests because its own upkeep is not stored still takes the Services' writes.
     fn reopen_shared(&mut self, now: Duration) {
         let is_shared = |id: &ResourceId| matches!(id.kind(), Kind::LoadBalancer | Kind::SecurityGroup);
         let resting = self.resources.values_mut().filter(|it| is_shared(&it.id) && it.error.was_not_stored());
-        resting.for_each(|setback| setback.until = now);
+        resting.for_each(|failed| failed.until = now);
     }
 
     pub fn forgive(&mut self, base: Base, now: Duration) {
@@ -121,15 +121,15 @@ impl Setbacks {
             search.forgive(base);
             !search.is_over()
         });
-        self.resources.retain(|_, setback| {
-            let was_its_own = setback.causes.len() == 1 && setback.causes.contains(&base);
-            !(was_its_own && is_refusal(&setback.error) && setback.error.retry_after().is_none())
+        self.resources.retain(|_, failed| {
+            let was_its_own = failed.causes.len() == 1 && failed.causes.contains(&base);
+            !(was_its_own && is_refusal(&failed.error) && failed.error.retry_after().is_none())
         });
         self.reopen_shared(now);
     }
 
     pub fn forget_old(&mut self, now: Duration) {
-        self.resources.retain(|_, setback| setback.until + MEMORY > now);
+        self.resources.retain(|_, failed| failed.until + MEMORY > now);
         self.searches.retain(|_, search| search.forget_old(now));
         if self.resources.is_empty() {
             self.turns.clear();
