@@ -45,6 +45,28 @@ impl Provider {
 }
 
 impl Node {
+    pub const MANAGED_LABEL: &str = "kubernetes.azure.com/managed";
+    pub const PROVIDED_IPS: &str = "alpha.kubernetes.io/provided-node-ip";
+
+    pub fn has_taint(&self, key: &str) -> bool {
+        self.detail.taints.iter().any(|taint| taint.key == key)
+    }
+
+    /// False if its label says that it runs outside Azure.
+    pub fn is_managed(&self) -> bool {
+        self.label(Self::MANAGED_LABEL).is_none_or(|value| !value.eq_ignore_ascii_case("false"))
+    }
+
+    pub fn needs_ranges(&self) -> bool {
+        self.detail.pod_ranges.is_empty() && self.detail.bad_range.is_none()
+    }
+
+    /// Whether it is the same Node, and differs at most in what no Service depends on.
+    pub fn serves_like(&self, other: &Self) -> bool {
+        let bare = |node: &Self| Self { version: String::new(), detail: Box::default(), ..node.clone() };
+        self.detail.uid == other.detail.uid && bare(self) == bare(other)
+    }
+
     pub fn vm(&self) -> Option<&ResourceId> {
         match &self.provider {
             Provider::Azure(id) => Some(id),

@@ -5,8 +5,6 @@ use std::net::IpAddr;
 use ipnet::IpNet;
 use serde::{Deserialize, Serialize};
 
-use super::Node;
-
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct NodeDetail {
     pub uid: String,
@@ -47,29 +45,5 @@ impl Taint {
 
     pub fn new(key: &str, effect: &str) -> Self {
         Self { key: key.to_owned(), effect: effect.to_owned(), ..Self::default() }
-    }
-}
-
-impl Node {
-    pub const MANAGED_LABEL: &str = "kubernetes.azure.com/managed";
-    pub const PROVIDED_IPS: &str = "alpha.kubernetes.io/provided-node-ip";
-
-    pub fn has_taint(&self, key: &str) -> bool {
-        self.detail.taints.iter().any(|taint| taint.key == key)
-    }
-
-    /// False if its label says that it runs outside Azure.
-    pub fn is_managed(&self) -> bool {
-        self.label(Self::MANAGED_LABEL).is_none_or(|value| !value.eq_ignore_ascii_case("false"))
-    }
-
-    pub fn needs_ranges(&self) -> bool {
-        self.detail.pod_ranges.is_empty() && self.detail.bad_range.is_none()
-    }
-
-    /// Whether it is the same Node, and differs at most in what no Service depends on.
-    pub fn serves_like(&self, other: &Self) -> bool {
-        let bare = |node: &Self| Self { version: String::new(), detail: Box::default(), ..node.clone() };
-        self.detail.uid == other.detail.uid && bare(self) == bare(other)
     }
 }

@@ -5,10 +5,9 @@ use std::time::Duration;
 use clap::Args;
 use ipnet::IpNet;
 
-use super::CommonFlags;
 use super::values::{self, GoFlag};
 use crate::config::error::Findings;
-use crate::config::{ConfigError, Controllers, Lifecycle, Ranges, Routes};
+use crate::config::{Controllers, Lifecycle, Ranges, Routes};
 use crate::model::Family;
 
 /// A controller's name and its alias.
@@ -64,44 +63,25 @@ pub struct ControllerFlags {
     node_status_update_frequency: Duration,
 }
 
-impl CommonFlags {
-    /// Without what the cloud config adds. It means nothing if the flags are refused.
-    pub fn chosen_controllers(&self) -> Controllers {
-        self.choose_controllers(&mut Findings::default())
+impl ControllerFlags {
+    pub(super) fn are_named(&self) -> bool {
+        !self.controllers.is_empty() || !self.cluster_cidr.is_empty()
     }
 
-    /// The warnings, unless the choice of controllers cannot be honoured.
-    pub fn check_controllers(&self) -> Result<Vec<String>, ConfigError> {
-        let mut findings = Findings::default();
-        self.choose_controllers(&mut findings);
-        findings.finish()
-    }
-
-    /// Whether the command line says anything of which controllers run.
-    pub fn names_controllers(&self) -> bool {
-        !self.controllers.controllers.is_empty() || !self.controllers.cluster_cidr.is_empty()
-    }
-
-    pub(super) fn choose_controllers(&self, findings: &mut Findings) -> Controllers {
-        let flags = &self.controllers;
-        for entry in flags.entries().filter(|entry| *entry != "*") {
+    pub(super) fn read(&self, has_class: bool, findings: &mut Findings) -> Controllers {
+        for entry in self.entries().filter(|entry| *entry != "*") {
             if !ALL.as_flattened().contains(&entry.strip_prefix('-').unwrap_or(entry)) {
                 let known = ALL.map(|[_, alias]| alias).join(", ");
                 findings.refuse(format!("--controllers names the unknown controller \"{entry}\"; known are {known}"));
             }
         }
-        let chosen = match self.load_balancer_class {
-            Some(_) => flags.beside_another(findings),
-            None => flags.choose(findings),
-        };
+        let chosen = if has_class { self.beside_another(findings) } else { self.choose(findings) };
         if !chosen.services && !chosen.write_nodes() {
             findings.refuse("--controllers leaves nothing to run; use --controllers=* or --controllers=service");
         }
         chosen
     }
-}
 
-impl ControllerFlags {
     fn beside_another(&self, findings: &mut Findings) -> Controllers {
         for [_, alias] in [ROUTE, NODE, LIFECYCLE, IPAM].into_iter().filter(|it| self.choice(*it) == Some(true)) {
             findings.warn(format!(

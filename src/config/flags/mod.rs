@@ -17,6 +17,8 @@ use self::controllers::ControllerFlags;
 use self::inherited::Inherited;
 use self::values::{GoFlag, OrEmpty};
 pub use self::values::{duration, normalize_arguments};
+use super::controllers::Controllers;
+use super::error::Findings;
 use super::{ConfigError, Login, Policy, ReclaimPolicy};
 use crate::model::{Owner, Selector};
 
@@ -229,5 +231,28 @@ impl std::fmt::Display for Source {
             Self::File(path) => write!(f, "{}", path.display()),
             Self::Secret { namespace, name, key } => write!(f, "Secret {namespace}/{name}, key {key}"),
         }
+    }
+}
+
+impl CommonFlags {
+    /// Without what the cloud config adds. It means nothing if the flags are refused.
+    pub fn chosen_controllers(&self) -> Controllers {
+        self.choose_controllers(&mut Findings::default())
+    }
+
+    /// The warnings, unless the choice of controllers cannot be honoured.
+    pub fn check_controllers(&self) -> Result<Vec<String>, ConfigError> {
+        let mut findings = Findings::default();
+        self.choose_controllers(&mut findings);
+        findings.finish()
+    }
+
+    /// Whether the command line says anything of which controllers run.
+    pub fn names_controllers(&self) -> bool {
+        self.controllers.are_named()
+    }
+
+    fn choose_controllers(&self, findings: &mut Findings) -> Controllers {
+        self.controllers.read(self.load_balancer_class.is_some(), findings)
     }
 }

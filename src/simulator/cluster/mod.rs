@@ -20,8 +20,10 @@ use tokio::time::Instant;
 pub use service::service;
 
 use self::watch::Watches;
-use crate::cluster::{Change, Cluster, ClusterError, Delta, Extras, MemoryError, ServiceEvent, ServicePatch};
-use crate::model::{EndpointSlice, Memory, Namespace, Node, ServiceKey};
+use crate::cluster::{
+    Change, Cluster, ClusterError, Delta, Extras, MemoryError, NodeEvent, ServiceEvent, ServicePatch,
+};
+use crate::model::{EndpointSlice, Memory, Namespace, Node, NodeEdit, ServiceKey};
 
 /// The start of 2025, where the cluster's clock begins.
 const EPOCH: i64 = 1_735_689_600;
@@ -37,7 +39,7 @@ struct Objects {
     node_ports_made: i32,
     services: BTreeMap<ServiceKey, Service>,
     nodes: BTreeMap<String, Node>,
-    node_log: nodes::NodeLog,
+    node_log: NodeLog,
     slices: BTreeMap<(String, String), EndpointSlice>,
     namespaces: BTreeMap<String, Namespace>,
     /// The ConfigMap's text, or why it may not be used.
@@ -60,7 +62,7 @@ impl FakeCluster {
             node_ports_made: 0,
             services: BTreeMap::new(),
             nodes: BTreeMap::new(),
-            node_log: nodes::NodeLog::default(),
+            node_log: NodeLog::default(),
             slices: BTreeMap::new(),
             namespaces: BTreeMap::new(),
             memory: Ok(Memory::default().text()),
@@ -202,4 +204,13 @@ impl Objects {
 fn uid(random: &mut fastrand::Rng) -> String {
     let (low, middle, high, node) = (random.u32(..), random.u16(..), random.u16(..0x1000), random.u64(..1 << 48));
     format!("{low:08x}-{middle:04x}-4{high:03x}-8{:03x}-{node:012x}", random.u16(..0x1000))
+}
+
+/// What the fake cluster keeps beside the Nodes themselves.
+#[derive(Default)]
+struct NodeLog {
+    versions: u64,
+    /// Each edit that was sent, with the Node as it was if the edit took effect.
+    edits: Vec<(NodeEdit, Option<Node>)>,
+    events: Vec<NodeEvent>,
 }

@@ -6,15 +6,6 @@ use super::{FakeCluster, Objects};
 use crate::cluster::{Change, ClusterError, Delta, NodeEvent, Nodes};
 use crate::model::{Node, NodeAction, NodeEdit, Provider};
 
-/// What the fake cluster keeps beside the Nodes themselves.
-#[derive(Default)]
-pub(super) struct NodeLog {
-    versions: u64,
-    /// Each edit that was sent, with the Node as it was if the edit took effect.
-    edits: Vec<(NodeEdit, Option<Node>)>,
-    events: Vec<NodeEvent>,
-}
-
 impl Objects {
     /// A Node that brings no UID keeps that of the one it replaces, or else is new.
     pub(super) fn store_node(&mut self, mut node: Node) {

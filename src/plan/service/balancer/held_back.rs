@@ -1,7 +1,7 @@
 //! What becomes of a Service whose frontend is its load balancer's last.
 
 use crate::model::Problem;
-use crate::plan::service::batch::{Batch, Part, PartEdit};
+use crate::plan::service::batch::{Batch, PartEdit};
 use crate::plan::service::case::{Blocks, Case, CaseState};
 use crate::plan::service::machines::Emptiness;
 use crate::plan::service::survey::{Obstacle, Survey};
@@ -18,7 +18,8 @@ pub fn tell(
     if batch.retires && emptiness != Emptiness::Stuck || batch.retires_next || batch.is_awaited {
         return state.await_write(survey, Blocks::Finishing, id);
     }
-    if batch.edits().any(|edit| edit.adds(Part::Frontend)) || survey.azure.is_being_written(id) {
+    // The next write may bring another frontend, or leave the load balancer empty.
+    if batch.edits().next().is_some() || survey.azure.is_being_written(id) {
         return state.wait(Blocks::Finishing, id.label());
     }
     let here = case.frontends.iter().filter(|held| held.place.balancer == batch.balancer);

@@ -63,7 +63,7 @@ pub fn next(survey: &Survey, cases: &[Case], batch: &Batch, emptiness: Emptiness
     }
     let mut write = Write::new(&balancer.id, action, balancer.doc.map(|doc| &doc.meta), changes)
         .caused_by(causes.into_iter().map(|number| cases[*number].cause()));
-    write.attempt.stirs_machines = edits.iter().any(|edit| edit.part == Part::Pool && edit.document.is_some());
+    write.attempt.stirs_machines = edits.iter().any(|edit| edit.adds(Part::Pool));
     let held_back = batch.held_back.values().flatten().filter(|_| write.attempt.deletes);
     for edit in edits.iter().copied().chain(held_back).filter(|edit| edit.part == Part::Frontend).collect::<Vec<_>>() {
         let old = balancer.frontend(&edit.name).and_then(|frontend| frontend.public_ip.clone());
@@ -77,7 +77,7 @@ fn wanted_tags(survey: &Survey, batch: &Batch, pools: &[PoolPlan], Body { edits,
     let balancer = &survey.balancers[batch.balancer];
     let mut tags = batch::upkept_tags(survey, balancer);
     let is_preconfigured = balancer.is_preconfigured(survey.settings);
-    let created = edits.iter().filter(|edit| edit.part == Part::Pool && edit.document.is_some()).map(|edit| &edit.name);
+    let created = edits.iter().filter(|edit| edit.adds(Part::Pool)).map(|edit| &edit.name);
     let operators = created.filter(|name| is_preconfigured && survey.is_cluster_pool(name));
     let filling = still_filling(survey, batch, pools, old).into_iter().chain(operators.map(String::as_str));
     tags.set_list(tag::FILLING, filling.collect::<IndexSet<_>>());

@@ -21,7 +21,7 @@ pub enum Emptiness {
     Emptying,
 }
 
-/// Returns one emptiness for each batch, which means something only where that retires.
+/// Returns how empty each load balancer is, which means something only where that is to be deleted.
 pub fn plan<'a>(
     survey: &Survey<'a>,
     pools: &mut [PoolPlan<'a>],

@@ -10,7 +10,7 @@ use ipnet::IpNet;
 
 use super::closing::Closings;
 use super::wants;
-use crate::model::resource::{BalancingRule, SecurityRule};
+use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
 use crate::plan::service::case::{Case, CaseId, Front, each};
 use crate::plan::service::pools::Pools;
@@ -64,6 +64,8 @@ pub struct Claims {
     addresses: HashMap<IpAddr, Vec<CaseId>>,
     /// Those of `addresses` that no frontend or public IP of this cluster has.
     additional: HashSet<IpAddr>,
+    /// Those of `additional` that some rule admits traffic to.
+    admitted: HashSet<IpAddr>,
     nodes: HashSet<IpAddr>,
     has_nodes: bool,
     node_ranges_note: String,
@@ -75,7 +77,13 @@ pub struct Claims {
 }
 
 impl Claims {
-    pub fn gather<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools, closings: &Closings) -> Self {
+    pub fn gather<'a>(
+        survey: &Survey<'a>,
+        cases: &[Case<'a>],
+        pools: &Pools,
+        closings: &Closings,
+        group: &SecurityGroup,
+    ) -> Self {
         let mut claims = Self { node_ranges_note: survey.owner.node_ranges_note(), ..Self::default() };
         let mut own = HashSet::new();
         for (index, case) in each(cases).filter(|(_, case)| case.is_active()) {
@@ -89,7 +97,7 @@ impl Claims {
                 });
             let mut addresses: BTreeSet<IpAddr> = published.chain(survey.azure.past_addresses(service.base)).collect();
             addresses.extend(case.frontends.iter().filter_map(|held| held.address));
-            // A restored Service has no held until its rules replace the old ones.
+            // A restored Service holds no frontend until its rules replace the old ones.
             let adopted =
                 target.iter().flat_map(|it| it.fronts.iter().filter(|front| front.frontend_on(it.balancer).is_some()));
             addresses.extend(adopted.filter_map(Front::address));
@@ -108,6 +116,10 @@ impl Claims {
             addresses.into_iter().for_each(|address| claims.addresses.entry(address).or_default().push(index));
         }
         claims.additional = claims.addresses.keys().filter(|address| !own.contains(*address)).copied().collect();
+        let is_admitted = |address: &IpAddr| {
+            group.rules.iter().any(|rule| rule.allow && rule.destinations.contains(&(*address).into()))
+        };
+        claims.admitted = claims.additional.iter().copied().filter(is_admitted).collect();
         // A Service whose frontends are out of sight may need entries for the same nodes.
         let is_out_of_sight =
             |case: &Case| !case.is_active() && case.frontends.is_empty() && case.own_published().next().is_some();
@@ -195,7 +207,8 @@ impl Claims {
             !self.additional.contains(&other.addr()) && (shares_a_claimer || self.of(rule, other) == Some(Claim::Nodes))
         };
         let has_flow = self.flows(Claim::Address(address), rule).next().is_some();
-        (!self.additional.contains(&address) || has_flow || rule.destinations.iter().any(is_own))
+        // A denial that outlasts all allow rules is no other cluster's either.
+        (!self.admitted.contains(&address) || has_flow || rule.destinations.iter().any(is_own))
             .then_some(Claim::Address(address))
     }
 

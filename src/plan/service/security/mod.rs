@@ -100,7 +100,7 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
         states[case.id].obstacles.extend(refusal);
     }
     if let Some(group) = observed.present() {
-        let claims = Claims::gather(survey, cases, pools, &security.closings);
+        let claims = Claims::gather(survey, cases, pools, &security.closings, group);
         let Diff { edits, deferred, wanted_addresses, unfenced } = diff::between(survey, cases, pools, &claims, group);
         security.unfenced = unfenced;
         for edit in edits.iter().chain(&deferred) {

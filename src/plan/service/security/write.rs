@@ -73,7 +73,7 @@ pub fn next(
     })
 }
 
-/// Keeps the groups of edits that fit. Returns them as a working, and for each case that is left out, why.
+/// Keeps the groups of edits that fit. Returns the rules with those made, and for each case that is left out, why.
 fn fit<'s>(
     survey: &'s Survey,
     group: &'s SecurityGroup,
