@@ -63,6 +63,7 @@ impl MemoryStore {
         reply.map_err(|_| MemoryError::Failed("the API server did not reply".to_owned()))?.map_err(
             |error| match refusal(&error) {
                 Some(403 | 404) => self.unusable(&describe(&error), "Let azlb get, create and patch it"),
+                Some(400 | 422) => self.unusable(&describe(&error), "Have the API server accept it"),
                 _ => MemoryError::Failed(describe(&error)),
             },
         )

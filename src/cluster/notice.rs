@@ -17,6 +17,8 @@ use crate::model::SignIn;
 
 const LABEL: &str = "azlb/controller";
 const ANNOTATION: &str = "azlb/published";
+/// Upstream leaves annotations as they are when it takes its Lease back.
+const AUTHOR: &str = "azlb/published-by";
 /// Kubernetes refuses a Lease whose annotations pass 256 KiB, and no cloud config may cost the leadership.
 const LARGEST: usize = 64 << 10;
 /// Allows for the clock of whoever looks.
@@ -34,7 +36,8 @@ pub struct Notice {
 }
 
 impl Notice {
-    pub(super) fn post(mut self, lease: &mut Lease) {
+    pub(super) fn post(mut self, lease: &mut Lease, author: &str) {
+        lease.annotations_mut().insert(AUTHOR.to_owned(), author.to_owned());
         self.cloud_config.take_if(|config| config.to_string().len() > LARGEST);
         lease.labels_mut().insert(LABEL.to_owned(), "true".to_owned());
         lease.annotations_mut().insert(ANNOTATION.to_owned(), serde_json::to_string(&self).unwrap_or_default());
@@ -54,9 +57,13 @@ pub struct Published {
 }
 
 impl Published {
-    /// `None` if it bears no notice.
+    /// `None` if it bears no notice, or has passed to another program since.
     pub fn of(lease: &Lease) -> Option<Self> {
         let spec = lease.spec.clone().unwrap_or_default();
+        let holder = spec.holder_identity.as_ref().filter(|holder| !holder.is_empty());
+        if holder.zip(lease.annotations().get(AUTHOR)).is_some_and(|(holder, author)| holder != author) {
+            return None;
+        }
         let renewed = spec.renew_time.map(|time| time.0);
         let lasts = f64::from(spec.lease_duration_seconds.unwrap_or_default()) + SKEW.as_secs_f64();
         let is_held = renewed.is_some_and(|at| Timestamp::now().duration_since(at).as_secs_f64() <= lasts);

@@ -147,6 +147,7 @@ impl Slim for SlimService {
     fn belongs_in_list(service: &Self::Reduced) -> bool {
         service.spec.as_ref().is_some_and(|spec| matches!(spec.type_.as_deref(), Some("LoadBalancer" | "NodePort")))
             || service.metadata.finalizers.as_ref().is_some_and(|finalizers| !finalizers.is_empty())
+            || service.status.iter().any(|status| status.conditions.as_ref().is_some_and(|all| !all.is_empty()))
     }
 }
 

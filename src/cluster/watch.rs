@@ -13,7 +13,7 @@ use super::slim::{Slim, SlimNamespace, SlimNode, SlimService, SlimSlice};
 use super::{Change, ClusterError, Delta, Extras};
 
 /// A page is held whole, twice over, while it is parsed.
-const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 100;
 
 /// The changes of one kind. After an error it backs off and carries on.
 pub(super) type Feed = BoxStream<'static, Result<Change, ClusterError>>;

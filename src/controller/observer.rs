@@ -1,6 +1,7 @@
 //! Takes in the cluster's changes, and doubts whatever in Azure each one may have to do with.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,13 +13,14 @@ use crate::cluster::{Change, Delta, Extras};
 use crate::config::{PoolKind, Settings};
 use crate::guard;
 use crate::intent::{self, Goal, Recorded, Selection, Service};
-use crate::inventory::{ClusterState, Inventory};
-use crate::model::{Base, EndpointSlice, Memory, Node, NodeMemory, ServiceKey};
+use crate::inventory::{ClusterState, Inventory, Reader};
+use crate::model::resource::{LoadBalancer, SecurityGroup};
+use crate::model::{Base, EndpointSlice, Kind, Memory, Node, NodeMemory, ServiceKey};
 use crate::plan::{self, Plan};
 
 /// A list of public IPs that is this young serves a whole burst of new Services.
 const LIST_PATIENCE: Duration = Duration::from_secs(2);
-/// A deleted Node is remembered for this many resyncs.
+/// A deleted Node is remembered for this many resyncs, and longer while Azure names its address.
 const DEPARTURE_MEMORY: u64 = 30;
 
 /// All that the planner looks at.
@@ -147,10 +149,26 @@ impl<'s> Observer<'s> {
     pub fn resync(&mut self) {
         self.resyncs += 1;
         self.inventory.resync(self.settings.pool_kind == PoolKind::Addresses);
-        let forgotten = self.departed_at.iter().take_while(|at| **at + DEPARTURE_MEMORY < self.resyncs).count();
-        self.departed_at.drain(..forgotten);
-        self.cluster.departed.drain(..forgotten);
-        self.node_memory.take_if(|_| forgotten > 0);
+        let is_due = |at: u64| at + DEPARTURE_MEMORY < self.resyncs;
+        if !self.departed_at.first().copied().is_some_and(is_due) {
+            return;
+        }
+        let stray = self.addresses_without_node();
+        let all = std::mem::take(&mut self.departed_at).into_iter().zip(std::mem::take(&mut self.cluster.departed));
+        (self.departed_at, self.cluster.departed) =
+            all.filter(|(at, node)| !is_due(*at) || node.addresses.iter().any(|it| stray.contains(it))).unzip();
+        self.node_memory = None;
+    }
+
+    /// Those in pools and security rules that no Node has now.
+    fn addresses_without_node(&self) -> BTreeSet<IpAddr> {
+        let azure = Reader::new(&self.inventory);
+        let pools = azure.all::<LoadBalancer>(Kind::LoadBalancer).flat_map(|it| &it.pools);
+        let rules = azure.all::<SecurityGroup>(Kind::SecurityGroup).flat_map(|it| &it.rules);
+        let mut named: BTreeSet<IpAddr> = pools.flat_map(|pool| pool.addresses.keys().copied()).collect();
+        named.extend(rules.flat_map(|rule| &rule.destinations).map(|it| it.addr()));
+        self.cluster.nodes.values().flat_map(|node| &node.addresses).for_each(|it| _ = named.remove(it));
+        named
     }
 
     pub fn take(&mut self, change: Change) -> News {

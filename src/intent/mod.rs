@@ -20,7 +20,7 @@ mod unread;
 
 pub use defaults::check_defaults;
 pub use finding::Finding;
-pub use parse::{advice, key_of, parse, review};
+pub use parse::{advice, applied_defaults, key_of, parse, review};
 pub use service::*;
 
 /// Every annotation that azlb reads. Those of a port have `<N>` for its number.

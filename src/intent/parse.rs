@@ -34,7 +34,10 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
     let has_finalizer =
         !may_be_theirs && metadata.finalizers.as_ref().is_some_and(|all| all.contains(&settings.owner.finalizer()));
     let handed_over = is_anothers && has_finalizer;
-    if !source.is_load_balancer() && !has_finalizer {
+    let record = source.parse_record();
+    // `kubectl replace` can change the type and drop the finalizer at once. It leaves the status.
+    let has_left = !source.is_load_balancer() && (has_finalizer || matches!(record, Recorded::Present(_)));
+    if !source.is_load_balancer() && !has_left {
         return None;
     }
 
@@ -52,7 +55,7 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
                 Goal::Invalid(Box::new(Invalid { problem, limits: limits::parse_limits(source.spec, intent, &reader) }))
             }
         },
-        None if source.is_ours() || has_finalizer => Goal::Release,
+        None if source.is_ours() || handed_over || has_left => Goal::Release,
         None => Goal::Foreign,
     };
     let warnings = match goal {
@@ -80,7 +83,7 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
             reason: condition.reason.clone(),
             message: condition.message.clone(),
         }),
-        record: source.parse_record(),
+        record,
         needs_security_group: goal != Goal::Foreign
             && (source.governed.is_public
                 || names_sources(source.spec, &reader)
@@ -91,6 +94,13 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
         selection,
         warnings,
     })
+}
+
+/// The default annotations that a Service is served with.
+pub fn applied_defaults(object: &Object, settings: &Settings) -> Labels {
+    let source = Source::new(object, &settings.owner, Some(settings), &settings.policy);
+    let own = object.metadata.annotations.as_ref().unwrap_or(&NO_ANNOTATIONS);
+    source.governed.annotations.into_owned().into_iter().filter(|(key, _)| !own.contains_key(key)).collect()
 }
 
 /// Everything there is to say about a Service, the gravest first. `None` if it is not this owner's to serve.

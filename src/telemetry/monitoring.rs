@@ -30,6 +30,8 @@ fn exposition() -> String {
     telemetry.arm_quota("reads", 1);
     telemetry.operation(Operation::UpdateNodes, None, took, false);
     telemetry.services(ServiceCounts::default());
+    telemetry.nodes(["uninitialised", "without_range", "without_route", "shut_down"].map(|state| (state, 0)));
+    ["success", "conflict", "error"].into_iter().for_each(|outcome| telemetry.node_write("delete", outcome));
     telemetry.usage(Usage { limit: Limit::Rules, used: 1, most: 2 });
     telemetry.exposition()
 }

@@ -175,7 +175,7 @@ impl Lock {
             lease.annotations_mut().insert(PREVIOUS_HOLDER.to_owned(), "azlb".to_owned());
         }
         if let Some(notice) = &self.notice {
-            Notice { obstacle: self.obstacle.clone(), ..notice() }.post(lease);
+            Notice { obstacle: self.obstacle.clone(), ..notice() }.post(lease, &self.identity);
         }
         let (spec, now) = (lease.spec.get_or_insert_default(), MicroTime(Timestamp::now()));
         if holder_of(Some(spec)) != self.identity {

@@ -302,6 +302,9 @@ async fn the_lease_tells_of_its_leader_and_of_a_fence_that_upstream_left() {
     world.leases.lock().unwrap().remove(FENCE_NAME);
     wait(5).await;
     assert_eq!(published().notice.obstacle, None);
-    world.give(LEADER, "crashed", 15, 60);
-    assert_eq!(published().leader, None);
+    let mut lease = world.lease(LEADER).unwrap();
+    lease.spec.as_mut().unwrap().renew_time = Some(MicroTime(Default::default()));
+    assert_eq!(crate::cluster::Published::of(&lease).unwrap().leader, None);
+    lease.spec.as_mut().unwrap().holder_identity = Some("upstream".to_owned());
+    assert_eq!(crate::cluster::Published::of(&lease), None);
 }

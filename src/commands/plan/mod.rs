@@ -72,6 +72,7 @@ pub async fn run(args: &PlanArgs) -> Result<Outcome, Failure> {
         served: directory.controllers.iter().map(Published::class).collect(),
     };
     // An error, so that no JSON is printed for a pipeline to pass.
+    classes.judge_replaced(&unapplied, &snapshot.services)?;
     let notes = [classes.judge_manifests(&unapplied)?, classes.judge_cluster(&snapshot.services)?];
     notes.iter().flatten().for_each(output::note);
     let status = output::Status::show("Reading Azure…");

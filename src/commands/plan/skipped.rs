@@ -1,5 +1,7 @@
 //! The Services that a plan leaves to other controllers. A plan that passes must not hide one that is azlb's.
 
+use std::collections::BTreeSet;
+
 use k8s_openapi::api::core::v1::Service;
 
 use crate::commands::class;
@@ -24,7 +26,15 @@ impl Classes<'_> {
         skipped.iter().find(is_meant).map_or_else(|| Ok(note(&skipped)), |service| Err(self.refusal(service)))
     }
 
-    /// The same for the cluster's own Services, among which other controllers' are usual.
+    /// A manifest of another type or class takes the address from the live Service, so that one's class counts too.
+    pub fn judge_replaced(&self, manifests: &[Service], services: &[Service]) -> Result<(), String> {
+        let keys: BTreeSet<_> = manifests.iter().map(key_of).collect();
+        let (_, skipped) = self.split(services);
+        let replaced = skipped.into_iter().find(|it| self.is_azlbs(it) && keys.contains(&key_of(it)));
+        replaced.map_or(Ok(()), |service| Err(self.refusal(service)))
+    }
+
+    /// As `judge_manifests`, for the cluster's own Services, among which other controllers' are usual.
     pub fn judge_cluster(&self, services: &[Service]) -> Result<Option<String>, String> {
         let (_, mut skipped) = self.split(services);
         skipped.retain(|service| self.is_azlbs(service));

@@ -24,7 +24,7 @@ pub struct Journal {
     pub addresses: Vec<IpAddr>,
     /// The IDs of their public IPs.
     pub public_ips: Vec<String>,
-    /// The annotations that keep the addresses.
+    /// The annotations that keep the addresses, and what defaults gave the Service.
     pub pins: BTreeMap<String, String>,
     /// That of private addresses.
     pub subnet: Option<String>,

@@ -84,6 +84,9 @@ async fn prepare(mover: &Mover<'_>, snapshot: &Snapshot, object: &Object) -> Res
     if from.is_none() && object.annotations().get(&link).is_some_and(|it| it.trim().eq_ignore_ascii_case("true")) {
         return Err(format!("it has {link}, and a class cannot serve a private link service").into());
     }
+    if from.is_none() && !intent.is_internal() && mover.settings.policy.forbids_public {
+        return Err("it is public, and azlb forbids new public Services here, so it could not arrive".into());
+    }
     if journal.is_some() {
         return Ok(journal);
     }
@@ -91,6 +94,10 @@ async fn prepare(mover: &Mover<'_>, snapshot: &Snapshot, object: &Object) -> Res
         return Err("its controller has not taken it yet; wait until it has an address".into());
     }
     let mut journal = Journal::default();
+    if from.is_some() {
+        // The other controller has no defaults, and they may be all that keeps the Service closed.
+        journal.pins = intent::applied_defaults(object, mover.settings);
+    }
     for &family in &intent.families {
         let own = |it: &&IpAddr| Family::of(**it) == family && !service.selection.additional.contains(it);
         let address = service.published.iter().find(own);

@@ -103,3 +103,15 @@ fn a_plan_never_passes_over_a_service_that_may_be_azlbs() {
         |is_certain, class| Classes { planned: None, is_certain, served: Vec::new() }.judge_cluster(&[of(class)]);
     assert!(cluster(false, standard).is_err() && cluster(true, standard).is_ok() && cluster(false, other).is_ok());
 }
+
+#[test]
+fn a_manifest_that_ends_a_service_of_another_azlb_is_not_skipped() {
+    let made = |name, spec| crate::simulator::service(name, serde_json::json!({ "spec": spec }));
+    let live = [made("web", serde_json::json!({"loadBalancerClass": "azlb/standard"}))];
+    let judge = |planned, name| {
+        let classes = Classes { planned, is_certain: true, served: vec![None, Some("azlb/standard")] };
+        classes.judge_replaced(&[made(name, serde_json::json!({"type": "ClusterIP"}))], &live)
+    };
+    assert!(judge(None, "web").unwrap_err().contains("--load-balancer-class=azlb/standard"));
+    assert_eq!((judge(None, "other"), judge(Some("azlb/standard"), "web")), (Ok(()), Ok(())));
+}

@@ -13,7 +13,7 @@ use tokio::time::{Instant, sleep};
 use super::{Stage, assert_says};
 use crate::cluster::{ClusterError, Editor};
 use crate::commands::relocate::{Mover, Step, check};
-use crate::config::Settings;
+use crate::config::{Policy, Settings};
 use crate::controller::Controller;
 use crate::model::{Kind, Owner, Protocol, ServiceKey, is_private};
 use crate::simulator::{FakeCluster, Vm, service};
@@ -41,6 +41,10 @@ impl Editor for FakeCluster {
 
 /// Both controllers run until the test's end.
 async fn two_controllers(services: &[(&str, Value)]) -> (Stage, Vec<ServiceKey>) {
+    under_policy(Policy::default(), services).await
+}
+
+async fn under_policy(policy: Policy, services: &[(&str, Value)]) -> (Stage, Vec<ServiceKey>) {
     let mut stage = Stage::new(Owner::new("prod", None));
     stage.azure.configure(|it| it.write_time = Duration::from_secs(1)..=Duration::from_secs(3));
     stage.cluster.apply_node(stage.azure.add_vm(Vm { dual_stack: true, ..Vm::named("vm") }));
@@ -48,6 +52,7 @@ async fn two_controllers(services: &[(&str, Value)]) -> (Stage, Vec<ServiceKey>)
     stage.settings = Settings::with_defaults(Owner::new("prod", Some(CLASS)), &stage.azure.group());
     stage.settings.public_ip_group = stage.azure.group().sibling("azlb");
     stage.settings.subnet = Some("services".to_owned());
+    stage.settings.policy = policy;
     stage.azure.add_group(&stage.settings.public_ip_group);
     for settings in [plain, stage.settings.clone()] {
         tokio::spawn(Controller::new(settings, stage.arm.clone(), Arc::new(stage.cluster.clone())).run());
@@ -181,4 +186,25 @@ async fn what_could_not_arrive_is_refused_before_any_write() {
         assert_says(&stage.relocate(std::slice::from_ref(key), true, 1).await.unwrap_err(), &[expected]);
         assert_eq!(stage.cluster.get(key), before);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_only_a_default_restricts_stays_closed_out_of_the_class() {
+    for name in ["azure-allowed-ip-ranges", "load-balancer-source-ranges"] {
+        let defaults = [(format!("{PREFIX}/{name}"), "192.0.2.0/24".to_owned())].into();
+        let policy = Policy { defaults, ..Policy::default() };
+        let (stage, keys) = under_policy(policy, &[("web", json!({"spec": {"loadBalancerClass": CLASS}}))]).await;
+        assert_eq!(stage.relocate(&keys, false, 20).await, Ok(true));
+        sleep(LONG).await;
+        stage.assert_served(&keys[0], None);
+        let address = stage.cluster.ingress(&keys[0])[0];
+        assert!(stage.azure.reach(address, Protocol::Tcp, 80, [198, 51, 100, 9].into()).is_empty(), "{name}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_public_service_is_not_moved_into_a_class_that_forbids_it() {
+    let (stage, keys) = under_policy(Policy { forbids_public: true, ..Policy::default() }, &[("web", json!({}))]).await;
+    assert_says(&stage.relocate(&keys, true, 1).await.unwrap_err(), &["forbids new public Services"]);
+    stage.assert_served(&keys[0], None);
 }

@@ -34,6 +34,11 @@ impl Flags {
         if self.election.enabled {
             self.election.check_timings(&mut findings);
             self.check_lease(&mut findings);
+        } else if self.common.chosen_controllers().write_nodes() {
+            findings.warn(
+                "azlb writes Nodes without a Lease, as --leader-elect is false; if cloud-provider-azure still runs, \
+                 pass --controllers=service",
+            );
         }
         findings.finish()
     }

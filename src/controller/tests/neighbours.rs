@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::rig::{INTERNAL, PIN, Rig, annotated, on_port};
 use crate::model::{Kind, Selector};
-use crate::simulator::{FakeCluster, Fault, ScaleSet};
+use crate::simulator::{FakeCluster, Fault, ScaleSet, Vm};
 
 fn writes_to_balancers(rig: &Rig) -> usize {
     rig.azure.count(|call| call.is_write() && call.id.as_ref().is_some_and(|id| id.kind() == Kind::LoadBalancer))
@@ -62,7 +62,8 @@ async fn one_family_follows_edits_while_the_other_is_refused() {
 
 #[tokio::test(start_paused = true)]
 async fn an_ipv6_service_gains_and_loses_ipv4_and_keeps_its_address() {
-    let mut rig = Rig::new();
+    let mut rig = Rig::empty();
+    rig.cluster.apply_node(rig.azure.add_vm(Vm { dual_stack: true, ..Vm::named("w1") }));
     let key = rig.serve("web", json!({"spec": {"ipFamilies": ["IPv6"]}})).await;
     let address = rig.address(&key);
     for (policy, count) in [("RequireDualStack", 2), ("SingleStack", 1)] {
@@ -157,4 +158,13 @@ async fn a_failed_load_balancer_is_repaired_unchanged_while_its_services_are_pau
         (&json!("Succeeded"), &json!(null))
     );
     rig.assert_served_by(&key, &["w1", "w2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_that_loses_its_type_and_its_finalizer_at_once_leaves_nothing() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    rig.cluster.merge(&key, json!({"metadata": {"finalizers": null}, "spec": {"type": "ClusterIP"}}));
+    rig.settle().await;
+    assert!(rig.azure.list(Kind::PublicIp).is_empty() && rig.azure.listeners().is_empty());
 }

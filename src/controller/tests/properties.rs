@@ -236,11 +236,13 @@ fn not_knowing_releases_no_finalizer_and_no_address() {
                 let plan = look(&rig, false, |kind, document| (kind != unread).then_some(document));
                 let releases =
                     plan.writes.iter().any(|write| write.attempt.deletes && write.attempt.id.kind() == Kind::PublicIp);
-                // Its record shows that an internal Service has no public IP.
+                // Its record shows that an internal Service has no public IP, and it has no security rule unless restricted.
                 let is_internal = |key| rig.cluster.ingress(key).iter().all(|it| it.to_string().starts_with("10."));
+                let is_open = |key| rig.cluster.get(key).unwrap().spec.unwrap().load_balancer_source_ranges.is_none();
+                let needs_not = |key| unread == Kind::PublicIp || unread == Kind::SecurityGroup && is_open(key);
                 let mut released = plan.verdicts.iter().filter(|it| it.progress == Progress::Released);
                 assert!(
-                    !releases && released.all(|it| unread == Kind::PublicIp && is_internal(&it.key)),
+                    !releases && released.all(|it| needs_not(&it.key) && is_internal(&it.key)),
                     "{:#?}",
                     decisions(&plan)
                 );

@@ -71,6 +71,8 @@ pub struct Claims {
     node_ranges_note: String,
     /// The node ports of undecided Services. What admits them may be there for a rule that is still to come.
     awaited_ports: HashSet<u16>,
+    /// The node ports of Services whose rules are out of sight. Whatever concerns them may still be needed.
+    unseen_ports: Vec<u16>,
     flows: HashMap<Claim, Vec<Flow>>,
     /// The flows that no served Service asks for.
     pub unasked: BTreeMap<Base, Vec<Flow>>,
@@ -120,12 +122,14 @@ impl Claims {
             group.rules.iter().any(|rule| rule.allow && rule.destinations.contains(&(*address).into()))
         };
         claims.admitted = claims.additional.iter().copied().filter(is_admitted).collect();
-        // A Service whose frontends are out of sight may need entries for the same nodes.
         let is_out_of_sight =
-            |case: &Case| !case.is_active() && case.frontends.is_empty() && case.own_published().next().is_some();
+            |case: &&Case| !case.is_active() && case.frontends.is_empty() && case.own_published().next().is_some();
+        let unseen: HashSet<Base> = cases.iter().filter(is_out_of_sight).map(|case| case.service.base).collect();
+        let node_ports = survey.cluster.node_ports.iter();
+        claims.unseen_ports = node_ports.filter(|(_, base)| unseen.contains(*base)).map(|(port, _)| *port).collect();
         let is_unpaused = |base: &Base| survey.live.get(base).is_none_or(|service| !service.paused);
-        let is_in_use = cases.iter().any(Case::is_active) || survey.cluster.node_ports.values().any(is_unpaused);
-        claims.has_nodes = is_in_use && !cases.iter().any(is_out_of_sight);
+        claims.has_nodes = cases.iter().any(Case::is_active) || survey.cluster.node_ports.values().any(is_unpaused);
+
         if claims.has_nodes {
             claims.gather_nodes(survey, pools);
         }
@@ -222,6 +226,9 @@ impl Claims {
     }
 
     pub fn must_stay(&self, claim: Claim, rule: &SecurityRule) -> bool {
+        if claim == Claim::Nodes && self.unseen_ports.iter().any(|port| rule.concerns("*", *port)) {
+            return true;
+        }
         let is_awaited = |port: &String| port.parse().is_ok_and(|port: u16| self.awaited_ports.contains(&port));
         if claim == Claim::Nodes && rule.allow && rule.ports.iter().any(is_awaited) {
             return self.flows(claim, rule).all(|state| state != FlowState::Closing);

@@ -50,9 +50,14 @@ pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Closings<'a> {
 }
 
 /// Whether a Service's own edits will not reach this load balancer soon. Under a wrong cluster name, nothing is touched.
-fn is_stuck(survey: &Survey, case: &Case, balancer: &Balancer) -> bool {
+fn is_stuck<'a>(survey: &Survey<'a>, case: &Case, balancer: &Balancer<'a>) -> bool {
     if case.is_active() {
-        return survey.azure.refusal(&balancer.id, case.service.base).is_some();
+        // It leaves a load balancer only once its target has taken it.
+        let target = case.target().map(|target| &survey.balancers[target.balancer]);
+        return target
+            .into_iter()
+            .chain([balancer])
+            .any(|it| survey.azure.refusal(&it.id, case.service.base).is_some());
     }
     let is_invalid = matches!(case.service.goal, Goal::Invalid(_));
     !case.service.paused
