@@ -49,10 +49,11 @@ jobs:
           docker build -f deploy/Dockerfile -t "azlb:$ARCH" .
           docker run --rm -i --read-only --network none "azlb:$ARCH" check -f - <testdata/manifests/healthy.yaml
           test "$(docker image inspect -f '{{.Size}}' "azlb:$ARCH")" -lt 30000000
+          docker build -f deploy/Dockerfile --build-arg RUN_AS=0:0 -t "azlb:root-$ARCH" .
       - name: Pack the image and its binary
         run: |
           mkdir out
-          docker save -o "out/image-$ARCH.tar" "azlb:$ARCH"
+          docker save -o "out/image-$ARCH.tar" "azlb:$ARCH" "azlb:root-$ARCH"
           docker cp "$(docker create "azlb:$ARCH"):/usr/local/bin/cloud-controller-manager" .
           tar -czf "out/azlb-${GITHUB_REF_NAME#v}-linux-$ARCH.tar.gz" cloud-controller-manager LICENSE
       - uses: actions/upload-artifact@v4
@@ -88,10 +89,15 @@ jobs:
           docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           for arch in amd64 arm64; do
             docker load -i "out/image-$arch.tar"
-            docker tag "azlb:$arch" "$IMAGE:$VERSION-$arch"
-            docker push "$IMAGE:$VERSION-$arch"
           done
-          docker buildx imagetools create -t "$IMAGE:$VERSION" "$IMAGE:$VERSION-amd64" "$IMAGE:$VERSION-arm64"
+          for kind in '' root-; do
+            tag=$IMAGE:$VERSION${kind:+-root}
+            for arch in amd64 arm64; do
+              docker tag "azlb:$kind$arch" "$tag-$arch"
+              docker push "$tag-$arch"
+            done
+            docker buildx imagetools create -t "$tag" "$tag-amd64" "$tag-arm64"
+          done
       - name: Push the chart, with that image as its default
         run: |
           sed -i -e '/# No image is published/d' -e "s|^  repository: azlb$|  repository: $IMAGE|" deploy/helm/azlb/values.yaml
