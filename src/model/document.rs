@@ -80,6 +80,21 @@ impl RawObject {
     pub fn set(&mut self, field: &str, value: &impl Serialize) {
         self.0.insert(field.to_owned(), Document::of(value));
     }
+
+    /// The object with these fields in the place of its own.
+    pub(super) fn with<'a>(&'a self, fields: impl IntoIterator<Item = (&'a str, Field<'a>)>) -> Field<'a> {
+        let own = self.0.iter().map(|(name, raw)| (name.as_str(), Field::Raw(raw)));
+        Field::Object(own.chain(fields).collect())
+    }
+}
+
+/// Borrowed parts of a large document, which is then written in one go and not once for each level.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Field<'a> {
+    Raw(&'a Document),
+    List(&'a [Document]),
+    Object(BTreeMap<&'a str, Field<'a>>),
 }
 
 /// What must hold in Azure for a write to go ahead.

@@ -12,6 +12,7 @@ use azure_mgmt_network::package_2024_03::models::{
 use serde::Deserialize;
 
 use super::{Meta, Named, id_of, is_basic, key_of, or_default};
+use crate::model::document::Field;
 use crate::model::{Base, Document, Family, Kind, RawObject, ResourceId, Tags};
 
 #[derive(Debug)]
@@ -140,15 +141,14 @@ impl LoadBalancer {
 
 impl Children {
     /// Sends every collection, even an empty one: what ARM does with an omitted one is undocumented.
-    pub fn within(&self, mut outer: RawObject, mut properties: RawObject, tags: &Tags) -> Document {
-        properties.set("frontendIPConfigurations", &self.frontends);
-        properties.set("backendAddressPools", &self.pools);
-        properties.set("loadBalancingRules", &self.rules);
-        properties.set("probes", &self.probes);
-        outer.set("properties", &properties);
-        drop(properties);
-        outer.set("tags", tags);
-        Document::of(&outer)
+    pub fn within(&self, outer: RawObject, properties: RawObject, tags: &Tags) -> Document {
+        let properties = properties.with([
+            ("frontendIPConfigurations", Field::List(&self.frontends)),
+            ("backendAddressPools", Field::List(&self.pools)),
+            ("loadBalancingRules", Field::List(&self.rules)),
+            ("probes", Field::List(&self.probes)),
+        ]);
+        Document::of(&outer.with([("properties", properties), ("tags", Field::Raw(&Document::of(tags)))]))
     }
 }
 
