@@ -20,7 +20,7 @@ pub fn is_mere_relabelling(settings: &Settings, cluster: &ClusterState, old: &No
     let mut selectors = balancers.chain(services).chain([&settings.node_filter]);
     let keys = old.labels.keys().chain(new.labels.keys());
     let mut known = keys.filter(|key| *key == EXCLUDE_LABEL || key.starts_with(AZURE_LABELS));
-    Node { labels: new.labels.clone(), ..old.clone() } == *new
+    Node { labels: new.labels.clone(), ..old.clone() }.serves_like(new)
         && old.is_control_plane() == new.is_control_plane()
         && known.all(|key| old.label(key) == new.label(key))
         && selectors.all(|selector| selector.matches(&old.labels) == selector.matches(&new.labels))

@@ -309,7 +309,7 @@ impl<'s> Observer<'s> {
         if let Some((old, new)) = self.cluster.nodes.get(name).zip(new.as_ref())
             && is_mere_relabelling(self.settings, &self.cluster, old, new)
         {
-            let is_news = changes_standard_label(old, new);
+            let is_news = changes_standard_label(old, new) || old.detail != new.detail;
             self.cluster.nodes.insert(name.to_owned(), new.clone());
             return is_news;
         }

@@ -98,7 +98,10 @@ async fn an_idle_cluster_of_5000_nodes_uses_under_a_tenth_of_the_read_refill() {
 async fn a_label_costs_a_request_only_if_something_selects_on_it() {
     let mut rig = Rig::new().with_address_pools();
     let label = |rig: &Rig, node, key: &str| {
-        rig.cluster.update_node(node, |node| drop(node.labels.insert(key.to_owned(), "true".to_owned())));
+        rig.cluster.update_node(node, |node| {
+            node.labels.insert(key.to_owned(), "true".to_owned());
+            node.version.push('1');
+        });
     };
     label(&rig, "w1", "edge");
     let web = rig.serve("web", json!({"metadata": {"annotations": {"azlb/node-selector": "edge"}}})).await;
