@@ -135,13 +135,13 @@ impl LoadBalancer {
 
     /// This load balancer with other tags and children, and everything else as it was read.
     pub fn body(&self, tags: &Tags, children: &Children) -> Document {
-        children.within(self.outer.clone(), self.other_properties.clone(), tags)
+        children.within(&self.outer, &self.other_properties, tags)
     }
 }
 
 impl Children {
     /// Sends every collection, even an empty one: what ARM does with an omitted one is undocumented.
-    pub fn within(&self, outer: RawObject, properties: RawObject, tags: &Tags) -> Document {
+    pub fn within(&self, outer: &RawObject, properties: &RawObject, tags: &Tags) -> Document {
         let properties = properties.with([
             ("frontendIPConfigurations", Field::List(&self.frontends)),
             ("backendAddressPools", Field::List(&self.pools)),

@@ -53,7 +53,7 @@ pub fn next(survey: &Survey, cases: &[Case], batch: &Batch, emptiness: Emptiness
                 None => {
                     let mut outer = tags::new_resource(survey.settings);
                     outer["sku"] = json!({"name": "Standard"});
-                    children.within(Document::from(outer).parse().ok()?, RawObject::default(), &tags)
+                    children.within(&Document::from(outer).parse().ok()?, &RawObject::default(), &tags)
                 }
             })
         }
