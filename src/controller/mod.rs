@@ -7,7 +7,9 @@
 //! ```
 
 mod altered;
+mod gathering;
 mod labels;
+mod log;
 mod memory;
 mod nodes;
 mod observer;

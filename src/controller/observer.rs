@@ -16,7 +16,7 @@ use crate::intent::{self, Goal, Recorded, Selection, Service};
 use crate::inventory::{ClusterState, Inventory, Reader};
 use crate::model::resource::{LoadBalancer, SecurityGroup};
 use crate::model::{Base, EndpointSlice, Kind, Memory, Node, NodeMemory, ServiceKey};
-use crate::plan::{self, Plan};
+use crate::plan::{self, Plan, Write};
 
 /// A list of public IPs that is this young serves a whole burst of new Services.
 const LIST_PATIENCE: Duration = Duration::from_secs(2);
@@ -99,6 +99,9 @@ impl<'s> Observer<'s> {
             plan = plan::plan(self.settings, &self.cluster, &self.inventory, room);
         }
         guard::enforce(self.settings, &self.cluster, &mut self.inventory, &mut plan);
+        let mut holders = BTreeSet::new();
+        let has_to_wait = |it: &mut Write| it.attempt.id.kind() == Kind::Pool && !holders.insert(it.attempt.holder());
+        plan.queued = plan.writes.extract_if(.., has_to_wait).collect();
         for (base, addresses) in plan.addresses.drain(..) {
             self.inventory.remember(base, addresses);
         }
@@ -155,9 +158,10 @@ impl<'s> Observer<'s> {
         }
         let stray = self.addresses_without_node();
         let all = std::mem::take(&mut self.departed_at).into_iter().zip(std::mem::take(&mut self.cluster.departed));
+        let before = all.len();
         (self.departed_at, self.cluster.departed) =
             all.filter(|(at, node)| !is_due(*at) || node.addresses.iter().any(|it| stray.contains(it))).unzip();
-        self.node_memory = None;
+        self.node_memory.take_if(|_| self.departed_at.len() < before);
     }
 
     /// Those in pools and security rules that no Node has now.

@@ -18,7 +18,7 @@ use crate::telemetry::{Operation, ServiceCounts};
 /// Events expire, so a lasting problem is told again.
 const REMINDER: Duration = Duration::from_secs(600);
 /// How long the watch may take to bring a patch's result before the patch is tried again.
-const ECHO_TIME: Duration = Duration::from_secs(5);
+pub const ECHO_TIME: Duration = Duration::from_secs(5);
 /// A rule that shuts a Service out may do so on each of its ports.
 const MOST_INSPECTED: usize = 3;
 const LONGEST_WAIT: Duration = Duration::from_secs(30);

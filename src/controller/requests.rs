@@ -1,9 +1,12 @@
 //! Sends the planner's reads and writes to ARM.
 
+use serde_json::Value;
+
 use crate::azure::ArmClient;
 use crate::config::Settings;
 use crate::inventory::{Answer, Read, StatusRead};
-use crate::model::{ArmError, Precondition, ResourceId};
+use crate::model::resource::Pool;
+use crate::model::{ArmError, Document, Precondition, ResourceId};
 use crate::plan::Action;
 
 pub async fn perform_read(arm: &dyn ArmClient, settings: &Settings, read: &Read) -> Answer {
@@ -30,4 +33,40 @@ pub async fn perform_write(
         Action::Delete => arm.delete(id, precondition).await,
         Action::Post(name, body) => arm.post(&id.root(), name, body).await,
     }
+}
+
+/// Writes a pool without reading its load balancer, and returns the pool as Azure has it then, if that can be read.
+///
+/// With `planned_on`, the write goes ahead only if the pool is still that, and under the ETag that it has now.
+pub async fn write_pool(
+    arm: &dyn ArmClient,
+    id: &ResourceId,
+    body: &Document,
+    mut precondition: Precondition,
+    planned_on: Option<Document>,
+) -> Result<Option<Pool>, ArmError> {
+    let read = async || Pool::at_rest(arm.get(id).await.ok()??);
+    if let Some(planned_on) = planned_on {
+        let same = read().await.filter(|(pool, _)| content(&pool.raw) == content(&planned_on));
+        let outdated = || ArmError::new(412, "PreconditionFailed", "The pool may have changed since it was read.");
+        precondition = same.ok_or_else(outdated)?.1.precondition();
+    }
+    arm.put(id, body, &precondition).await?;
+    Ok(read().await.map(|(pool, _)| pool))
+}
+
+fn content(pool: &Document) -> Value {
+    fn drop_etags(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.remove("etag");
+                fields.values_mut().for_each(drop_etags);
+            }
+            Value::Array(items) => items.iter_mut().for_each(drop_etags),
+            _ => {}
+        }
+    }
+    let mut content = pool.parse().unwrap_or_default();
+    drop_etags(&mut content);
+    content
 }

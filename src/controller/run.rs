@@ -1,6 +1,6 @@
 //! The one task that owns the inventory.
 
-use std::collections::BTreeSet;
+use std::collections::VecDeque;
 use std::future::pending;
 use std::time::Duration;
 
@@ -8,43 +8,52 @@ use futures::future::BoxFuture;
 use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt};
 use tokio::time::{Instant, sleep_until};
-use tracing::{Instrument, debug, error, info, info_span, warn};
+use tracing::{Instrument, error, info_span, warn};
 
 use super::altered;
+use super::gathering::{Gathering, Sort};
+use super::log::{self, Said};
 use super::memory::Saver;
 use super::nodes::NodeWork;
 use super::observer::{News, Observer, extras};
 use super::pacing::Pacing;
-use super::reporter::Reporter;
-use super::requests::{perform_read, perform_write};
+use super::reporter::{ECHO_TIME, Reporter};
+use super::requests::{perform_read, perform_write, write_pool};
 use super::setup::Controller;
-use crate::cluster::{ClusterError, MemoryError, ServicePatch};
+use crate::cluster::{Change as ClusterChange, ClusterError, MemoryError, ServicePatch};
 use crate::config::PoolKind;
 use crate::intent::Goal;
 use crate::inventory::{Answer, Fetch, Read};
-use crate::model::{ArmError, ErrorClass, Kind, Memory, NodeEdit, ResourceId};
-use crate::plan::{Change, Impact, Orphan, Plan, Progress, Verdict, Write, explain};
+use crate::model::resource::Pool;
+use crate::model::{ArmError, Kind, Memory, NodeEdit, ResourceId};
+use crate::plan::{Action, Change, Impact, Plan, Progress, Verdict, Write, explain};
 use crate::telemetry::Operation;
 
-/// News is gathered for at least this long, and for as long as the last plan took.
-const GATHER: Duration = Duration::from_millis(5);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 /// While a Service fails, what it names is looked for this often, in case somebody has made it.
 const SECOND_LOOK: Duration = Duration::from_secs(10);
 /// The wait for ARM's quota to allow more writes to machines.
-const RATION_INTERVAL: Duration = Duration::from_millis(200);
+const RATION_INTERVAL: Duration = Duration::from_millis(500);
 /// The traffic's path is judged this long after a plan, so that a burst of plans shares the cost.
 const INSPECTION_DELAY: Duration = Duration::from_secs(2);
+/// While work is under way, it is put off by up to this long.
+const INSPECTION_PATIENCE: Duration = Duration::from_secs(20);
 const VM_CHECKS_PER_RESYNC: u32 = 4;
 const MOST_MEMBER_WRITES: usize = 128;
-const MOST_LOGGED_CHANGES: usize = 200;
 
 enum Done {
     Read(Fetch, Answer),
-    Write { id: ResourceId, holder: ResourceId, began: Duration, releases: Vec<Change>, result: Result<(), ArmError> },
+    Write(Sent, Result<Option<Pool>, ArmError>),
     Patch(ServicePatch, Result<(), ClusterError>),
     Memory(Result<Memory, MemoryError>),
     Node(NodeEdit, Result<(), ClusterError>),
+}
+
+struct Sent {
+    id: ResourceId,
+    holder: ResourceId,
+    began: Duration,
+    releases: Vec<Change>,
 }
 
 impl Controller {
@@ -66,19 +75,21 @@ pub struct Loop<'c> {
     pacing: Pacing,
     saver: Saver,
     nodes: NodeWork<'c>,
-    jobs: FuturesUnordered<BoxFuture<'c, Done>>,
+    jobs: FuturesUnordered<BoxFuture<'c, (Sort, Done)>>,
+    /// Writes to pools that follow each other without another plan, for as long as nothing else happens.
+    queued: VecDeque<Write>,
     started: Instant,
     next_plan: Duration,
     next_resync: Duration,
     next_vm_check: Duration,
     next_inspection: Duration,
-    gather: Duration,
+    gathering: Gathering,
     passes: u64,
     is_failing: bool,
+    /// Work waits for ARM's quota, or behind what the guard stopped.
+    is_rationed: bool,
     members_changed: bool,
-    orphans: Vec<Orphan>,
-    /// What a dry run has logged of the present plan.
-    rehearsed: BTreeSet<String>,
+    said: Said,
 }
 
 impl<'c> Loop<'c> {
@@ -98,12 +109,13 @@ impl<'c> Loop<'c> {
             next_resync: controller.resync,
             next_vm_check: controller.resync / VM_CHECKS_PER_RESYNC,
             next_inspection: Duration::MAX,
-            gather: GATHER,
+            gathering: Gathering::default(),
+            queued: VecDeque::new(),
+            is_rationed: false,
             passes: 0,
             is_failing: false,
             members_changed: false,
-            orphans: Vec::new(),
-            rehearsed: BTreeSet::new(),
+            said: Said::default(),
         }
     }
 
@@ -117,7 +129,7 @@ impl<'c> Loop<'c> {
                 .telemetry
                 .set_ready(self.observer.is_complete() && self.controller.telemetry.has_ever_signed_in());
             let wake = self.started
-                + self.next_plan.min(self.next_resync).min(self.next_inspection).min(self.now() + HEARTBEAT);
+                + self.plan_due().min(self.next_resync).min(self.inspection_due()).min(self.now() + HEARTBEAT);
             let pause_changes = async {
                 if paused.changed().await.is_err() {
                     pending::<()>().await;
@@ -132,13 +144,14 @@ impl<'c> Loop<'c> {
                         return;
                     }
                 }
-                () = pause_changes => self.note(News::Something),
-                Some(done) = self.jobs.next() => self.finish(done),
+                () = pause_changes => {
+                    self.queued.clear();
+                    self.gathering.plan_within(Duration::ZERO, self.now());
+                }
+                Some((sort, done)) = self.jobs.next() => self.finish(sort, done),
                 change = changes.next() => {
                     let Some(change) = change else { return };
-                    self.observer.inventory.advance(self.now());
-                    let news = self.observer.take(change);
-                    self.note(news);
+                    self.take(change);
                 }
             }
         }
@@ -166,55 +179,94 @@ impl<'c> Loop<'c> {
         self.started.elapsed()
     }
 
-    fn note(&mut self, news: News) {
-        if news == News::Request {
-            self.pacing.service_changed(self.now());
-        }
-        if news != News::Nothing {
-            self.next_plan = self.next_plan.min(self.now() + self.gather);
-        }
+    fn plan_due(&self) -> Duration {
+        self.next_plan.min(self.gathering.deadline().unwrap_or(Duration::MAX))
     }
 
-    fn finish(&mut self, done: Done) {
+    fn inspection_due(&self) -> Duration {
+        let is_busy = self.is_rationed || !self.jobs.is_empty();
+        self.next_inspection.saturating_add(if is_busy { INSPECTION_PATIENCE } else { Duration::ZERO })
+    }
+
+    fn take(&mut self, change: ClusterChange) {
+        let (now, is_of_a_service) = (self.now(), matches!(change, ClusterChange::Services(_)));
+        self.observer.inventory.advance(now);
+        match self.observer.take(change) {
+            News::Nothing => return,
+            News::Something if is_of_a_service => self.gathering.echo(now),
+            News::Something => self.gathering.change(now),
+            News::Request => {
+                self.pacing.service_changed(now);
+                self.gathering.change(now);
+            }
+        }
+        self.queued.clear();
+    }
+
+    fn start(&mut self, sort: Sort, job: impl Future<Output = Done> + Send + 'c) {
+        self.gathering.begin(sort);
+        self.jobs.push(job.map(move |done| (sort, done)).boxed());
+    }
+
+    fn finish(&mut self, sort: Sort, done: Done) {
         let now = self.now();
         self.observer.inventory.advance(now);
+        let (mut queued, mut least) = (0, Duration::ZERO);
         match done {
             Done::Read(fetch, answer) => {
+                self.queued.clear();
                 if let Answer::Failed(error) = &answer {
                     warn!(read = %fetch.read, %error, request = error.request_id(), "a read failed");
                 }
                 self.observer.inventory.finish_read(fetch, answer);
             }
-            Done::Write { id, holder, began, releases, result } => {
-                for release in releases.iter().filter(|_| result.is_ok()) {
-                    self.reporter.released(&self.observer.cluster, release);
+            Done::Write(sent, result) => {
+                let holder = sent.holder.clone();
+                self.queued.retain(|write| matches!(result, Ok(Some(_))) || write.attempt.holder() != holder);
+                self.finish_write(sent, result, now);
+                let next = self.queued.iter().position(|write| write.attempt.holder() == holder);
+                if let Some(write) = next.and_then(|at| self.queued.remove(at)) {
+                    self.start_write(write, now);
+                    queued = self.queued.len();
                 }
-                match &result {
-                    Ok(()) => debug!(resource = id.label(), "written"),
-                    Err(error) if matches!(error.class(), ErrorClass::Conflict | ErrorClass::GoingAway) => {
-                        info!(resource = id.label(), %error, "a write met another change; reading again");
-                    }
-                    Err(error) => warn!(resource = id.label(), %error, request = error.request_id(), "a write failed"),
-                }
-                if id.kind().is_machine() || id.kind() == Kind::Pool {
-                    self.controller.telemetry.operation(Operation::UpdateNodes, None, now - began, result.is_ok());
-                    self.members_changed |= result.is_ok();
-                }
-                self.nodes.finish_write(&id, &result, now);
-                self.pacing.write_ended(&id, result.is_ok(), now);
-                self.observer.inventory.finish_write(&holder, result);
-                let unserved = (self.observer.cluster.services.values()).filter(|it| {
-                    !it.paused && it.published.is_empty() && it.condition.as_ref().is_some_and(|it| !it.ready)
-                });
-                self.observer.inventory.suspect(&holder, unserved.map(|service| service.base));
             }
             Done::Memory(result) => {
                 self.saver.finish(result, now).into_iter().for_each(|it| self.observer.remember(it))
             }
             Done::Node(edit, result) => self.nodes.finish_edit(&edit, &result, now),
-            Done::Patch(patch, result) => self.reporter.patched(patch, result, now),
+            Done::Patch(patch, result) => {
+                self.pacing.patch_ended(&patch, result.is_ok(), now);
+                // The watch is about to bring the result, and there is nothing to plan until then.
+                let seen = self.observer.cluster.services.get(&patch.key).map(|it| &it.resource_version);
+                if result.is_ok() && seen.is_some() && seen == patch.resource_version.as_ref() {
+                    least = ECHO_TIME;
+                }
+                self.reporter.patched(patch, result, now);
+            }
         }
-        self.note(News::Something);
+        let is_rationed = self.is_rationed && matches!(sort, Sort::Write(kind) if kind.is_machine());
+        let wait = self.gathering.end(sort, queued, now);
+        self.gathering.plan_within(if is_rationed { RATION_INTERVAL } else { wait.max(least) }, now);
+    }
+
+    fn finish_write(&mut self, sent: Sent, mut result: Result<Option<Pool>, ArmError>, now: Duration) {
+        let Sent { id, holder, began, releases } = sent;
+        let (stored, result) = (result.as_mut().ok().and_then(Option::take), result.map(drop));
+        for release in releases.iter().filter(|_| result.is_ok()) {
+            self.reporter.released(&self.observer.cluster, release);
+        }
+        log::written(&id, &result);
+        if id.kind().is_machine() || id.kind() == Kind::Pool {
+            self.controller.telemetry.operation(Operation::UpdateNodes, None, now - began, result.is_ok());
+            self.members_changed |= result.is_ok();
+        }
+        self.nodes.finish_write(&id, &result, now);
+        self.pacing.write_ended(&id, result.is_ok(), now);
+        match result {
+            Ok(()) => self.observer.inventory.finish_sparingly(&holder, stored),
+            failure => self.observer.inventory.finish_write(&holder, failure),
+        }
+        self.observer.inventory.suspect(&holder, &self.observer.cluster);
     }
 
     fn tick(&mut self) {
@@ -232,19 +284,19 @@ impl<'c> Loop<'c> {
             self.observer.inventory.doubt_few_vms();
             (self.next_vm_check, self.next_plan) = (now + self.controller.resync / VM_CHECKS_PER_RESYNC, now);
         }
-        if now >= self.next_inspection {
+        if now >= self.inspection_due() {
             self.inspect(now);
         }
-        if now < self.next_plan {
+        if now < self.plan_due() {
             return;
         }
         if self.is_failing {
             self.observer.inventory.doubt_absences(SECOND_LOOK);
         }
         self.passes += 1;
-        let is_rationed = info_span!("pass", number = self.passes).in_scope(|| self.step(now));
+        self.is_rationed = info_span!("pass", number = self.passes).in_scope(|| self.step(now));
         let took = self.now() - now;
-        self.gather = GATHER.max(took);
+        self.gathering.planned(took);
         self.next_inspection = self.next_inspection.min(now + INSPECTION_DELAY.max(took * 20));
         let deadlines = [
             self.observer.inventory.next_deadline(),
@@ -252,14 +304,14 @@ impl<'c> Loop<'c> {
             self.pacing.deadline,
             self.saver.deadline,
             self.nodes.deadline,
-            is_rationed.then_some(now + RATION_INTERVAL),
+            self.is_rationed.then_some(now + RATION_INTERVAL),
             self.is_failing.then_some(now + SECOND_LOOK),
         ];
-        self.next_plan = deadlines.into_iter().flatten().min().unwrap_or(Duration::MAX).max(self.now() + self.gather);
+        self.next_plan =
+            deadlines.into_iter().flatten().min().unwrap_or(Duration::MAX).max(self.now() + self.gathering.least());
     }
 
-    /// Plans once, and starts what can start. Returns whether work waits for ARM's quota, or behind what the guard
-    /// stopped.
+    /// Plans once, and starts what can start. Returns whether that is rationed.
     fn step(&mut self, now: Duration) -> bool {
         let controller = self.controller;
         let is_paused = *controller.paused.borrow();
@@ -269,35 +321,39 @@ impl<'c> Loop<'c> {
         let memory = self.observer.memory_to_store(&mut plan).filter(|_| !is_paused);
         if let Some(memory) = self.saver.admit(memory, now) {
             let save = async move { Done::Memory(controller.cluster.save_memory(&memory).await.map(|()| memory)) };
-            self.jobs.push(save.boxed());
+            self.start(Sort::Memory, save);
         }
-        let Plan { mut reads, mut writes, mut verdicts, is_rationed, refusals, orphans, .. } = plan;
+        let Plan { mut reads, mut writes, queued, mut verdicts, is_rationed, refusals, orphans, .. } = plan;
         for edit in self.nodes.step(&self.observer, is_paused, now, &mut reads, &mut writes) {
             let send = async move {
                 let result = controller.cluster.edit_node(&edit).await;
                 Done::Node(edit, result)
             };
-            self.jobs.push(send.boxed());
+            self.start(Sort::NodeEdit, send);
         }
         controller.telemetry.planned(self.now() - now);
         refusals.iter().for_each(|refusal| error!("{refusal}"));
         controller.telemetry.objected(&refusals);
         if let Some(orphans) = orphans {
-            self.report_orphans(orphans);
+            controller.telemetry.orphans(orphans.len());
+            self.said.report_orphans(orphans);
         }
 
+        self.queued.clear();
         if controller.dry_run {
-            self.rehearse(&writes, reads.is_empty());
+            self.said.rehearse(&writes, reads.is_empty());
         } else if !is_paused {
             self.pacing.hold(&mut writes, now, |id| reads.contains(&Read::Resource(id.clone())));
             writes.into_iter().for_each(|write| self.start_write(write, now));
+            self.queued = queued.into();
         }
         for fetch in self.observer.inventory.begin_reads(&reads) {
+            let sort = Sort::Read(if let Read::Resource(id) = &fetch.read { Some(id.kind()) } else { None });
             let read = async move {
                 let answer = perform_read(&*controller.arm, &controller.settings, &fetch.read).await;
                 Done::Read(fetch, answer)
             };
-            self.jobs.push(read.boxed());
+            self.start(sort, read);
         }
         if self.observer.is_complete() {
             let is_known = |progress: &Progress| *progress != Progress::Unknown;
@@ -306,11 +362,12 @@ impl<'c> Loop<'c> {
             }
             altered::amend(&mut verdicts, &self.observer.cluster, &self.observer.inventory);
             for patch in self.reporter.report(&self.observer.cluster, &verdicts, is_paused, now) {
+                self.pacing.patch_began(&patch);
                 let send = async move {
                     let result = controller.cluster.patch_service(&patch).await;
                     Done::Patch(patch, result)
                 };
-                self.jobs.push(send.boxed());
+                self.start(Sort::Patch, send);
             }
         }
         is_rationed && !is_paused && !controller.dry_run || !refusals.is_empty()
@@ -335,44 +392,24 @@ impl<'c> Loop<'c> {
     }
 
     fn start_write(&mut self, write: Write, began: Duration) {
-        info!(resource = write.attempt.id.label(), changes = summary(&write), "writing");
+        log::writing(&write);
         self.pacing.write_began(&write, began);
         let (arm, Write { attempt, action, precondition, changes }) = (&*self.controller.arm, write);
         let releases = changes.into_iter().filter(|change| change.impact == Impact::ReleasesAddress).collect();
         let (id, holder) = (attempt.id.clone(), attempt.holder());
         let span = info_span!("write", resource = id.label());
-        self.observer.inventory.begin_write(attempt);
+        let (kind, inventory) = (id.kind(), &mut self.observer.inventory);
+        let planned_on = (kind == Kind::Pool).then(|| inventory.pool_to_check(&id)).flatten();
+        // Only its load balancer shows what a conversion has come to.
+        let is_alone = kind == Kind::Pool && !attempt.stirs_machines;
+        inventory.begin_write(attempt);
         let send = async move {
-            let result = perform_write(arm, &id, &action, &precondition).await;
-            Done::Write { id, holder, began, releases, result }
+            let result = match &action {
+                Action::Put(body) if is_alone => write_pool(arm, &id, body, precondition, planned_on).await,
+                _ => perform_write(arm, &id, &action, &precondition).await.map(|()| None),
+            };
+            Done::Write(Sent { id, holder, began, releases }, result)
         };
-        self.jobs.push(send.instrument(span).boxed());
+        self.start(Sort::Write(kind), send.instrument(span));
     }
-
-    fn rehearse(&mut self, writes: &[Write], is_complete: bool) {
-        let mut planned = BTreeSet::new();
-        for write in writes {
-            if !self.rehearsed.contains(&write.to_string()) {
-                info!(resource = write.attempt.id.label(), changes = summary(write), "dry run: would write");
-            }
-            planned.insert(write.to_string());
-        }
-        if is_complete { self.rehearsed = planned } else { self.rehearsed.extend(planned) }
-    }
-
-    fn report_orphans(&mut self, orphans: Vec<Orphan>) {
-        self.controller.telemetry.orphans(orphans.len());
-        for orphan in orphans.iter().filter(|orphan| self.orphans.iter().all(|known| known.base != orphan.base)) {
-            let (service, addresses) = (orphan.service.as_deref(), &orphan.addresses);
-            warn!(name = %orphan.base, ?service, ?addresses, "a Service vanished without cleanup; the command orphans shows what it left");
-        }
-        self.orphans = orphans;
-    }
-}
-
-fn summary(write: &Write) -> String {
-    let mut changes: Vec<String> = write.changes.iter().take(MOST_LOGGED_CHANGES).map(ToString::to_string).collect();
-    changes
-        .extend(write.changes.len().checked_sub(MOST_LOGGED_CHANGES + 1).map(|more| format!("and {} more", more + 1)));
-    changes.join("; ")
 }

@@ -3,7 +3,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::content::{Edit, Outcome, check_rest, check_tags, edits, require};
-use super::facts::{Facts, Route, asked_for, frontend_id, protocol};
+use super::facts::{Facts, Route, asked_for, frontend_id};
 use crate::intent::Goal;
 use crate::model::resource::{BalancingRule, Children, Frontend, HealthProbe, LoadBalancer, Pool, PublicIp};
 use crate::model::{Base, ResourceId, SHARED_PROBE, Tags};
@@ -59,7 +59,7 @@ fn check_opening(facts: &Facts, rule: &BalancingRule) -> Outcome {
 type Traffic<'r> = (Option<Base>, &'r str, &'static str, i32);
 
 fn traffic(rule: &BalancingRule) -> Traffic<'_> {
-    (rule.base, &rule.frontend, protocol(rule), rule.spec.frontend_port)
+    (rule.base, &rule.frontend, rule.security_protocol(), rule.spec.frontend_port)
 }
 
 struct Comparison<'c, 'a> {

@@ -62,16 +62,6 @@ pub fn frontend_id(balancer: &LoadBalancer, frontend: &Frontend) -> ResourceId {
     balancer.meta.id.child("frontendIPConfigurations", &frontend.name)
 }
 
-/// A rule's protocol as a security rule spells it.
-pub fn protocol(rule: &BalancingRule) -> &'static str {
-    use azure_mgmt_network::package_2024_03::models::TransportProtocol::{Tcp, Udp};
-    match rule.spec.protocol {
-        Tcp => "Tcp",
-        Udp => "Udp",
-        _ => "*",
-    }
-}
-
 /// What a Service asks for under a rule's name, if the rule in Azure carries just that traffic.
 pub fn asked_for<'i>(intent: &'i Intent, rule: &BalancingRule) -> Option<&'i Rule> {
     let is_it = |wanted: &&Rule| {
@@ -82,7 +72,7 @@ pub fn asked_for<'i>(intent: &'i Intent, rule: &BalancingRule) -> Option<&'i Rul
         };
         i32::from(wanted.frontend_port) == rule.spec.frontend_port
             && i32::from(wanted.backend_port) == rule.spec.backend_port.unwrap_or(0)
-            && wanted_protocol == protocol(rule)
+            && wanted_protocol == rule.security_protocol()
             && wanted.floating_ip == rule.is_floating()
             && wanted.name.eq_ignore_ascii_case(&rule.name)
     };
@@ -351,7 +341,7 @@ impl<'a> Facts<'a> {
             Goal::Invalid(invalid) => invalid.limits.ports.as_ref().is_none_or(|ports| {
                 let is_its = |port: &Port| {
                     i32::from(port.port) == rule.spec.frontend_port
-                        && port.protocol.to_string().eq_ignore_ascii_case(protocol(rule))
+                        && port.protocol.to_string().eq_ignore_ascii_case(rule.security_protocol())
                 };
                 ports.iter().any(is_its)
             }),

@@ -8,8 +8,8 @@ use hashbrown::{HashMap, HashSet};
 use ipnet::IpNet;
 
 use super::content::{Edit, Outcome, check_rest, check_tags, edits, require};
-use super::facts::{Facts, Route, group, members_of, protocol};
-use crate::intent::{Access, Goal};
+use super::facts::{Facts, Route, group, members_of};
+use crate::intent::{Access, Goal, Recorded};
 use crate::model::resource::{PublicIp, SecurityGroup, SecurityRule};
 use crate::model::{Base, Kind, Tags};
 
@@ -60,6 +60,9 @@ fn our_addresses(facts: &Facts) -> HashSet<IpAddr> {
     for service in cluster.services.values() {
         let selection = &service.selection;
         all.extend(service.published.iter().chain(&selection.additional).chain(selection.addresses.values()));
+        if let Recorded::Present(record) = &service.record {
+            all.extend(&record.additional);
+        }
         all.extend(facts.azure.past_addresses(service.base));
     }
     all.extend(cluster.nodes.values().chain(&cluster.departed).flat_map(|node| &node.addresses));
@@ -130,7 +133,7 @@ impl<'t, 'a> Traffic<'t, 'a> {
         }
         routes.retain(|route| {
             rule.inbound
-                && rule.concerns(protocol(route.rule), port_of(route))
+                && rule.concerns(route.rule.security_protocol(), port_of(route))
                 && facts.address_of(route.frontend).is_some_and(|it| it.is_ipv6() == address.is_ipv6())
         });
         routes
@@ -139,7 +142,7 @@ impl<'t, 'a> Traffic<'t, 'a> {
     fn is_covered(&self, route: &Route, destination: &IpNet, allow: bool) -> bool {
         let networks = std::iter::successors(Some(*destination), IpNet::supernet);
         let mut rules = networks.flat_map(|network| members_of(&self.rules, &network));
-        rules.any(|rule| rule.allow == allow && rule.concerns(protocol(route.rule), port_of(route)))
+        rules.any(|rule| rule.allow == allow && rule.concerns(route.rule.security_protocol(), port_of(route)))
     }
 
     fn check_removal(&self, rule: &SecurityRule, destination: &IpNet) -> Outcome {
@@ -183,7 +186,7 @@ impl<'t, 'a> Traffic<'t, 'a> {
             let is_closed = |it: &Access| it.is_restricted() && !it.service_tags.iter().any(is_everybody);
             route.service.intent().is_some()
                 && !route.service.paused
-                && rule.protocol.eq_ignore_ascii_case(protocol(route.rule))
+                && rule.protocol.eq_ignore_ascii_case(route.rule.security_protocol())
                 && access(route).is_some_and(is_closed)
                 && self.facts.is_needed(**route)
         };

@@ -13,6 +13,8 @@ pub struct Attempt {
     pub body: Option<Document>,
     /// The Services that it is for, each with the words by which an error could point at it.
     pub causes: BTreeMap<Base, Vec<String>>,
+    /// The rules that it removes for no Service of `causes`.
+    pub closings: Vec<ResourceId>,
     /// The load balancers whose members it changes. None of them is written meanwhile, until it is overdue.
     pub lanes: Vec<ResourceId>,
     /// Other resources whose ETag it changes.
@@ -45,6 +47,7 @@ impl Attempt {
             deletes: false,
             body: None,
             causes: BTreeMap::new(),
+            closings: Vec::new(),
             lanes: Vec::new(),
             touches: Vec::new(),
             stirs_machines: false,
@@ -67,6 +70,12 @@ impl Attempt {
 
     pub(super) fn services(&self) -> BTreeSet<Base> {
         self.causes.keys().copied().collect()
+    }
+
+    /// The closing that a text points at.
+    pub(super) fn closing_in(&self, text: &str) -> Option<&ResourceId> {
+        let text = text.to_lowercase();
+        self.closings.iter().filter(|id| mentions(&text, id.name())).max_by_key(|id| id.name().len())
     }
 
     /// Those of its Services that a text points at.

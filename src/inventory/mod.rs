@@ -11,6 +11,7 @@ mod entry;
 mod failed_write;
 mod failed_writes;
 mod machines;
+mod members;
 mod reader;
 mod reads;
 mod recent;

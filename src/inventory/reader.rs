@@ -95,6 +95,12 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Like `fresh`, where only its ETag is known to be out of date.
+    pub fn undoubted<T: View>(&self, id: &ResourceId) -> Observed<'a, T> {
+        let entry = self.entry(id).filter(|entry| entry.freshness == Freshness::Stale && !self.is_being_written(id));
+        entry.map_or_else(|| self.fresh(id), view)
+    }
+
     /// Whether what is known of a resource holds for this Service: no write of its own is unaccounted for, the last
     /// read worked, and the resource is neither changing nor `Failed`.
     pub fn is_settled(&self, id: &ResourceId, base: Base) -> bool {

@@ -8,14 +8,10 @@ use std::time::Duration;
 use super::backoff;
 use super::entry::{Entry, Freshness};
 use super::state::{Inventory, PATIENCE};
-use super::statuses::StatusRead;
+use super::statuses::{MOST_AFTER_A_FAILED_LIST, StatusRead, WORTH_A_LIST};
 use crate::model::resource::{Resource, State};
 use crate::model::{ArmError, Collection, Document, ErrorClass, Kind, ResourceId};
 
-/// From this many resources of one collection, a list is cheaper than reading each.
-const WORTH_A_LIST: usize = 8;
-/// Past this many, a failed list is not made up for by reading each.
-const MOST_AFTER_A_FAILED_LIST: usize = 100;
 const MOST_MACHINE_READS: usize = 32;
 /// While members join, their load balancer is read no more often than this.
 const BUSY_BALANCER_INTERVAL: Duration = Duration::from_secs(1);
@@ -114,7 +110,9 @@ impl Inventory {
         for (collection, ids) in listable {
             let list = self.lists.get(&collection);
             let size = list.and_then(|list| list.last).unwrap_or(0);
-            let is_many = ids.len() >= WORTH_A_LIST.max(size / 20);
+            // New public IPs come a few at a time, and a list for each few would cost the square of their number.
+            let share = if collection.kind() == Kind::PublicIp { 4 } else { 20 };
+            let is_many = ids.len() >= WORTH_A_LIST.max(size / share);
             if is_many && list.is_some_and(|list| list.reading) {
                 continue;
             }
@@ -244,6 +242,9 @@ impl Inventory {
         let entry = self.entry(id);
         if is_being_written || began < entry.written_at.max(entry.read_at) {
             return;
+        }
+        if began > entry.touched_at {
+            self.unseen.remove(id);
         }
         let resource = self.shown(id, resource);
         let entry = self.entry(id);

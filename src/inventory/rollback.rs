@@ -6,8 +6,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::model::resource::{Children, LoadBalancer};
-use crate::model::{Base, Document, RawObject};
+use crate::model::resource::{BalancingRule, Children, LoadBalancer};
+use crate::model::{Document, RawObject};
 
 const FRONTENDS: &str = "frontendIPConfigurations";
 const POOLS: &str = "backendAddressPools";
@@ -46,12 +46,13 @@ impl Rollback {
         self.removed.extend(before.into_iter().map(|(part, old)| (part, old.clone())));
     }
 
-    /// After a restart, nothing tells what the failed writes changed. The rules of Services that have never served are
-    /// likely among it, and nobody misses them.
-    pub fn suspect(&mut self, stored: &LoadBalancer, unserved: &BTreeSet<Base>) {
-        let rules = stored.rules.iter().filter(|rule| rule.base.is_some_and(|base| unserved.contains(&base)));
-        let probes = stored.probes.iter().filter(|probe| probe.base.is_some_and(|base| unserved.contains(&base)));
-        for part in rules.map(|it| (RULES, it.key.clone())).chain(probes.map(|it| (PROBES, it.key.clone()))) {
+    /// After a restart, only the Services tell what the failed writes added: rules that were never seen in effect.
+    pub fn suspect(&mut self, stored: &LoadBalancer, is_new: impl Fn(&BalancingRule) -> bool) {
+        let (new, old): (Vec<_>, Vec<_>) = stored.rules.iter().partition(|rule| is_new(rule));
+        let mut probes: BTreeSet<&String> = new.iter().filter_map(|rule| rule.probe.as_ref()).collect();
+        old.iter().filter_map(|rule| rule.probe.as_ref()).for_each(|probe| _ = probes.remove(probe));
+        let probes = probes.into_iter().map(|key| (PROBES, key.clone()));
+        for part in new.iter().map(|rule| (RULES, rule.key.clone())).chain(probes) {
             self.changed.entry(part).or_default();
         }
     }

@@ -16,7 +16,8 @@ impl Inventory {
             self.rollbacks.remove(id);
         }
         if let Some((write, awaits_verdict)) = self.unchecked.remove(id) {
-            self.check(&write, awaits_verdict, resource.as_deref());
+            let versions = [self.last(id), resource.as_deref()].map(|it| document(it?, &write.attempt.id));
+            self.compare(&write, awaits_verdict, versions, state == State::Failed);
         }
         let mut resource = resource?;
         let reread = |document: Option<Document>| Some(Arc::new(Resource::parse(&document?).ok()?));
@@ -30,13 +31,18 @@ impl Inventory {
         Some(resource)
     }
 
-    fn check(&mut self, Running { attempt, began, .. }: &Running, awaits_verdict: bool, stored: Option<&Resource>) {
+    /// Holds a write against what was there before it and after.
+    pub(super) fn compare(
+        &mut self,
+        Running { attempt, began, .. }: &Running,
+        awaits_verdict: bool,
+        [old, new]: [Option<Document>; 2],
+        is_failed: bool,
+    ) {
         let Some(sent) = &attempt.body else { return };
-        let before = self.last(&attempt.holder());
-        let [old, new] = [before, stored].map(|resource| document(resource?, &attempt.id));
         let mut differences = difference::between(old.as_ref(), sent, new.as_ref());
         let is_repair = old.is_some_and(|old| old.as_str() == sent.as_str());
-        if is_repair && stored.is_some_and(|it| it.meta().state == State::Failed) {
+        if is_repair && is_failed {
             differences.push(Difference::still_failed());
         }
         match self.alterations.note(attempt, differences, *began, self.now) {

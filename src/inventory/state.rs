@@ -12,6 +12,7 @@ use super::alterations::Alterations;
 use super::attempt::{Attempt, Running};
 use super::entry::{Entry, Freshness, tick_at};
 use super::failed_writes::FailedWrites;
+use super::members::Unseen;
 use super::rollback::Rollback;
 use super::statuses::Statuses;
 use crate::model::resource::Resource;
@@ -46,6 +47,8 @@ pub struct Inventory {
     pub(super) machine_write_time: Option<Duration>,
     /// Load balancers whose last write was their own, so that their members go next.
     pub(super) members_turn: BTreeSet<ResourceId>,
+    /// By load balancer.
+    pub(super) unseen: BTreeMap<ResourceId, Unseen>,
     /// When each pool was last written, so that pools take turns.
     pub(super) pool_writes: BTreeMap<ResourceId, u64>,
     /// Until when each write that Azure answered early may still be at work.
@@ -68,6 +71,7 @@ pub struct Inventory {
 impl Inventory {
     pub fn advance(&mut self, now: Duration) {
         self.now = now;
+        self.end_quiet();
         for id in self.alterations.reveal(now) {
             self.resources.entry(id).and_modify(|entry| entry.age(Freshness::Due));
         }
@@ -95,6 +99,7 @@ impl Inventory {
         let lists = self.lists.values().flat_map(Entry::deadlines);
         let all = reads.chain(lists).chain([self.zones.not_before]).chain(self.failed_writes.deadlines());
         let overdue = self.writing.values().filter(|it| it.may_become_overdue()).map(|it| it.began + self.patience());
+        let all = all.chain(self.unseen.values().map(|unseen| unseen.read_at));
         all.chain(self.alterations.deadlines()).chain(overdue).filter(|at| *at > self.now).min()
     }
 

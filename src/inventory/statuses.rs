@@ -7,10 +7,10 @@ use std::time::Duration;
 use crate::model::resource::{Resource, Status, View, Vm};
 use crate::model::{ArmError, Collection, ErrorClass, Kind, ResourceId};
 
-/// From this many machines of one list, it is cheaper than reading each.
-const WORTH_A_LIST: usize = 8;
+/// From this many resources of one collection, a list is cheaper than reading each.
+pub(super) const WORTH_A_LIST: usize = 8;
 /// Past this many, a list that may work next time is not made up for by reading each.
-const MOST_AFTER_A_FAILED_LIST: usize = 100;
+pub(super) const MOST_AFTER_A_FAILED_LIST: usize = 100;
 const MOST_SINGLE_READS: usize = 32;
 const MEMORY: Duration = Duration::from_secs(600);
 

@@ -1,10 +1,13 @@
 //! Writes in flight, and what their end makes uncertain.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::attempt::{Attempt, Running};
+use super::cluster::ClusterState;
 use super::entry::Freshness;
 use super::state::Inventory;
+use crate::intent::{Recorded, Service};
 use crate::model::resource::{LoadBalancer, State, View};
 use crate::model::{ArmError, Base, ErrorClass, Kind, ResourceId};
 
@@ -88,13 +91,21 @@ impl Inventory {
         self.failed_writes.fail(attempt, error, self.now);
     }
 
-    /// To be called after a write, with the Services that have neither an address nor the condition of being ready.
-    pub fn suspect(&mut self, id: &ResourceId, unserved: impl Iterator<Item = Base>) {
+    /// To be called after a write that failed.
+    pub fn suspect(&mut self, id: &ResourceId, cluster: &ClusterState) {
         let before = self.resources.get(id).and_then(|entry| LoadBalancer::of(entry.last.as_ref()?.as_deref()?));
         if let Some(rollback) = self.rollbacks.get_mut(id).filter(|rollback| rollback.is_needed)
             && let Some(before) = before.filter(|before| before.meta.state == State::Failed)
         {
-            rollback.suspect(before, &unserved.collect());
+            let is_waiting = |it: &&Service| !it.paused && it.condition.as_ref().is_some_and(|it| !it.ready);
+            let waiting: BTreeMap<Base, &Service> =
+                cluster.services.values().filter(is_waiting).map(|it| (it.base, it)).collect();
+            rollback.suspect(before, |rule| {
+                rule.base.and_then(|base| waiting.get(&base)).is_some_and(|service| match &service.record {
+                    Recorded::Present(record) if !record.ports.is_empty() => !record.ports.contains(&rule.port()),
+                    _ => service.published.is_empty(),
+                })
+            });
         }
     }
 

@@ -108,8 +108,17 @@ impl Kind {
             .map_or(Self::Other, |row| row.0)
     }
 
+    fn child(self, collection: &str) -> Self {
+        let (_, provider, types, _) = self.row();
+        let is_it = |(_, its_provider, its_types, _): &&(Self, &str, &str, &str)| {
+            let rest = its_types.strip_prefix(types).and_then(|rest| rest.strip_prefix('/'));
+            *its_provider == provider && rest.is_some_and(|rest| rest.eq_ignore_ascii_case(collection))
+        };
+        KINDS.iter().find(is_it).map_or(Self::Other, |row| row.0)
+    }
+
     fn row(self) -> (Kind, &'static str, &'static str, &'static str) {
-        KINDS.into_iter().find(|row| row.0 == self).unwrap_or((self, NETWORK, "resources", "resource"))
+        KINDS.iter().find(|row| row.0 == self).copied().unwrap_or((self, NETWORK, "resources", "resource"))
     }
 
     /// What people call it.
@@ -260,7 +269,8 @@ impl ResourceId {
 
     /// `name` must have been validated: it becomes part of a URL.
     pub(crate) fn child(&self, collection: &str, name: &str) -> Self {
-        Self::trusted(&format!("{self}/{collection}/{name}"))
+        let path = Path::new(&[self.as_str(), collection, name].join("/"));
+        Self { path, kind: self.kind.child(collection) }
     }
 
     pub(crate) fn parent(&self) -> Option<Self> {
@@ -289,9 +299,9 @@ impl ResourceId {
 
     /// A short description, such as `public IP web`.
     pub(crate) fn label(&self) -> String {
-        match self.parent() {
-            Some(parent) => format!("{} {}/{}", self.kind.noun(), parent.name(), self.name()),
-            None => format!("{} {}", self.kind.noun(), self.name()),
+        match self.as_str().bytes().filter(|byte| *byte == b'/').count() {
+            ..=ROOT_DEPTH => [self.kind.noun(), self.name()].join(" "),
+            depth => format!("{} {}/{}", self.kind.noun(), self.path.segment(depth - 2), self.name()),
         }
     }
 }

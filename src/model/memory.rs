@@ -30,6 +30,7 @@ pub struct ServiceMemory {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Leftover {
     pub service: ServiceKey,
+    #[serde(flatten)]
     pub held: Record,
 }
 

@@ -1,6 +1,7 @@
 //! What a Service holds in Azure, as stored in its status. It says where to look, never what exists.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,10 +13,17 @@ pub const FORMAT: u32 = 2;
 /// The API's limit on a condition's message, in bytes.
 const LONGEST: usize = 32 * 1024;
 
-/// A Service's frontends, public IPs, own pools and private link services.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Record(pub BTreeMap<ResourceId, Role>);
+pub struct Record {
+    /// A Service's frontends, public IPs, own pools and private link services.
+    pub held: BTreeMap<ResourceId, Role>,
+    /// The addresses beside its own that it has put into security rules.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub additional: BTreeSet<IpAddr>,
+    /// The protocols and ports on which its rules were last seen in effect, such as `Tcp/80`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub ports: BTreeSet<String>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Role {
@@ -29,7 +37,8 @@ pub enum Role {
 struct Stored<R> {
     version: u32,
     uid: String,
-    held: R,
+    #[serde(flatten)]
+    record: R,
 }
 
 /// Reads a stored text, and tells a newer format from a damaged one.
@@ -48,40 +57,43 @@ pub(super) fn decode<T: for<'de> Deserialize<'de>>(text: &str) -> Result<T, Stri
 impl Record {
     /// `None` for the record of another UID, which a restore has copied along with the status.
     pub fn read(text: &str, uid: &str) -> Result<Option<Self>, String> {
-        decode::<Stored<Self>>(text).map(|stored| (stored.uid == uid).then_some(stored.held))
+        decode::<Stored<Self>>(text).map(|stored| (stored.uid == uid).then_some(stored.record))
     }
 
     /// Also that of another UID.
     pub fn of_any_uid(text: &str) -> Option<Self> {
-        decode::<Stored<Self>>(text).ok().map(|stored| stored.held)
+        decode::<Stored<Self>>(text).ok().map(|stored| stored.record)
     }
 
     pub fn text(&self, uid: &str) -> String {
-        serde_json::to_string(&Stored { version: FORMAT, uid: uid.to_owned(), held: self }).unwrap_or_default()
+        serde_json::to_string(&Stored { version: FORMAT, uid: uid.to_owned(), record: self }).unwrap_or_default()
     }
 
     /// Whether a condition could hold both.
     pub fn has_room_for(&self, more: &Self) -> bool {
         const FRAME: usize = 128;
+        const LONGEST_ADDRESS: usize = 42;
+        const LONGEST_PORT: usize = r#""Tcp/65535","#.len();
         let all = self.ids().chain(more.ids().filter(|id| !self.has(id)));
-        FRAME + all.map(|id| id.as_str().len() + r#""":"Sharer","#.len()).sum::<usize>() <= LONGEST
+        let rest = self.additional.union(&more.additional).count() * LONGEST_ADDRESS + self.ports.len() * LONGEST_PORT;
+        FRAME + rest + all.map(|id| id.as_str().len() + r#""":"Sharer","#.len()).sum::<usize>() <= LONGEST
     }
 
     /// An owner stays one.
     pub fn add(&mut self, id: ResourceId, role: Role) {
-        self.0.entry(id).and_modify(|old| *old = role.max(*old)).or_insert(role);
+        self.held.entry(id).and_modify(|old| *old = role.max(*old)).or_insert(role);
     }
 
     pub fn role(&self, id: &ResourceId) -> Option<Role> {
-        self.0.get(id).copied()
+        self.held.get(id).copied()
     }
 
     pub fn has(&self, id: &ResourceId) -> bool {
-        self.0.contains_key(id)
+        self.held.contains_key(id)
     }
 
     pub fn ids(&self) -> impl Iterator<Item = &ResourceId> {
-        self.0.keys()
+        self.held.keys()
     }
 
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = &ResourceId> {
@@ -93,8 +105,9 @@ impl Record {
         self.of_kind(Kind::Other)
     }
 
+    /// Whether it lists no resource.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.held.is_empty()
     }
 }
 
@@ -126,9 +139,9 @@ mod tests {
         let mut record = Record::default();
         while record.has_room_for(&Record::default()) {
             assert!(record.text(&"u".repeat(36)).len() <= LONGEST);
-            let name = format!("address-{}", record.0.len());
+            let name = format!("address-{}", record.held.len());
             record.add(ResourceGroup::new("s", "g").resource(Kind::PublicIp, &name), Role::Sharer);
         }
-        assert!(record.0.len() > 200);
+        assert!(record.held.len() > 200);
     }
 }

@@ -154,3 +154,15 @@ async fn repeats_raise_the_count_even_after_a_failure_or_expiry() {
     server.expect(&update).await.refuse(404, json!([]));
     assert_eq!(server.expect(NEW_EVENT).await.accept()["count"], 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_config_map_that_is_refused_is_given_up_and_one_that_fails_is_not() {
+    for (code, is_given_up) in [(400, true), (403, true), (422, true), (500, false)] {
+        let (client, mut server) = scripted();
+        let lease = LeaseName { namespace: "kube-system".into(), name: "azlb".into() };
+        let cluster = KubeCluster::new(client, None).remembering(&lease);
+        let saving = tokio::spawn(async move { cluster.save_memory(&Default::default()).await });
+        server.expect("PATCH /api/v1/namespaces/kube-system/configmaps/azlb-memory").await.refuse(code, json!([]));
+        assert_eq!(matches!(saving.await.unwrap().unwrap_err(), MemoryError::Unusable(_)), is_given_up, "{code}");
+    }
+}

@@ -313,3 +313,42 @@ async fn an_open_service_closes_though_azure_refuses_its_first_range() {
     assert!(!admits(&rig, rig.address(&key), 80, STRANGER));
     rig.assert_warns(&key, "Unexplained");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_public_rule_closes_though_the_internal_load_balancer_refuses_its_service() {
+    let mut rig = Rig::new();
+    rig.serve("other", on_port(81)).await;
+    let key = rig.serve("web", json!({})).await;
+    rig.azure.inject(Fault::refuse(400, "SubnetIsFull").writes().path("kubernetes-internal").always());
+    rig.cluster.merge(&key, annotated(&[INTERNAL]));
+    rig.settle().await;
+    assert_eq!(Vec::from_iter(rig.azure.listeners().iter().map(|it| it.port)), [81]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_nodes_stay_denied_while_a_wrong_setting_hides_a_services_rules() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", restricted(80, &[DENY_ALL, NO_FLOATING_IP])).await;
+    let before = rules(&rig);
+    rig.settings.balancers[0].name = "mistyped".to_owned();
+    assert_settled(&mut rig).await;
+    rig.assert_warns(&key, "loadBalancerName");
+    assert_eq!(rules(&rig), before);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_node_that_does_not_fit_the_security_group_is_told_of() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", annotated(&[NO_FLOATING_IP])).await;
+    let full = Vec::from_iter((0..3999).map(|it| format!("100.64.{}.{}", it / 256, it % 256)));
+    let mut theirs = rules(&rig).remove(0);
+    let properties = json!({"priority": 100, "destinationAddressPrefixes": full});
+    merge(&mut theirs, json!({"name": "theirs", "id": null, "properties": properties}));
+    let group = rig.settings.security_group.clone();
+    rig.azure.edit(&group, |it| it["properties"]["securityRules"].as_array_mut().unwrap().push(theirs));
+    rig.wait(60).await;
+    rig.azure.add_vm(Vm::named("gap"));
+    rig.add_vm("w3");
+    rig.settle().await;
+    rig.assert_warns(&key, "its new nodes do not fit");
+}

@@ -6,6 +6,7 @@ use serde_json::json;
 
 use super::rig::{INTERNAL, PIN, RETAIN, Rig, annotated, on_port};
 use crate::model::Kind;
+use crate::simulator::Fault;
 
 const NO_FLOATING_IP: (&str, &str) = ("azure-disable-load-balancer-floating-ip", "true");
 
@@ -106,4 +107,17 @@ async fn without_the_config_map_services_come_and_go_as_ever() {
         rig.serve("web", annotated(&[RETAIN])).await;
         assert_eq!(rig.address(&key), address);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_deleted_node_is_remembered_for_as_long_as_a_locked_group_names_it() {
+    let mut rig = Rig::new();
+    rig.serve("web", annotated(&[NO_FLOATING_IP])).await;
+    let address = format!("\"{}\"", rig.cluster.nodes()[0].addresses[0]);
+    rig.azure.inject(Fault::refuse(409, "ScopeLocked").kind(Kind::SecurityGroup).writes().always());
+    rig.cluster.delete_node("w1");
+    rig.wait(3600).await;
+    rig.azure.clear_faults();
+    rig.wait(70).await;
+    assert!(!rig.azure.list(Kind::SecurityGroup)[0].to_string().contains(&address));
 }

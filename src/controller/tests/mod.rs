@@ -8,6 +8,7 @@ mod clock;
 mod closed;
 mod conversion;
 mod crashes;
+mod growth;
 mod inspection;
 mod last_frontend;
 mod limits;

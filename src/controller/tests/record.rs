@@ -39,7 +39,7 @@ async fn nothing_is_made_before_it_is_in_the_record() {
     rig.cluster.fail_patches(0);
     rig.wait(70).await;
     let after = record(&rig, &key);
-    assert_eq!((before.0.len(), after.0.len()), (2, 2));
+    assert_eq!((before.held.len(), after.held.len()), (2, 2));
     assert!(after.of_kind(Kind::PublicIp).all(|id| id.is_in(&other)));
 }
 
@@ -87,4 +87,19 @@ async fn a_newer_record_keeps_the_service_until_it_is_removed() {
     assert!(rig.is_ready(&key));
     assert_eq!(record(&rig, &key), before);
     rig.assert_no_writes();
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_additional_address_that_was_never_published_leaves_the_security_rules() {
+    const ADDITIONAL: &str = "azure-additional-public-ips";
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    let is_admitted = |rig: &Rig| rig.azure.list(Kind::SecurityGroup)[0].to_string().contains("198.18.9.9");
+    rig.cluster.merge(&key, annotated(&[(ADDITIONAL, "198.18.9.9")]));
+    rig.time_until(is_admitted).await;
+    rig.stop().await;
+    assert_eq!(rig.cluster.ingress(&key).len(), 1);
+    rig.cluster.merge(&key, annotated(&[(ADDITIONAL, "")]));
+    rig.settle().await;
+    assert!(!is_admitted(&rig) && record(&rig, &key).additional.is_empty());
 }

@@ -41,6 +41,7 @@ async fn a_machine_write_that_runs_for_an_hour_holds_no_service_or_node() {
         assert!(time_to_serve(&rig, "api", on_port(81)).await < 15 * SECOND, "{kind:?}");
         rig.settle().await;
         assert_eq!(rig.served_by(&web).len(), if kind == Kind::ScaleSet { 5 } else { 4 }, "{kind:?}");
+        assert_eq!(rig.warnings(&web).iter().any(|it| it.contains("unusually long")), kind != Kind::ScaleSet);
     }
 }
 
@@ -140,6 +141,21 @@ async fn a_failing_part_that_a_crash_left_behind_is_taken_out_too() {
     rig.settle().await;
     rig.assert_warns(&bad, "BadRule");
     rig.assert_served_by(&web, &["w1", "w2"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn after_a_crash_the_record_tells_a_failing_port_from_those_that_serve() {
+    let mut rig = Rig::new();
+    let web = rig.serve("web", json!({})).await;
+    rig.azure.clear_calls();
+    rig.azure.inject(Fault::fail_operation("BadRule").kind(Kind::LoadBalancer).body("-TCP-666").always());
+    rig.cluster.merge(&web, json!({"spec": {"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 666}]}}));
+    rig.time_until(|rig| rig.azure.writes_to(Kind::LoadBalancer) > 0).await;
+    rig.start().await;
+    assert!(time_to_serve(&rig, "api", on_port(81)).await < 30 * SECOND);
+    rig.assert_served_by(&web, &["w1", "w2"]);
+    rig.settle().await;
+    rig.assert_warns(&web, "BadRule");
 }
 
 #[tokio::test(start_paused = true)]

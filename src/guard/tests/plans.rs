@@ -22,6 +22,19 @@ fn an_objection_holds_one_service_back_and_lets_the_rest_go_on() {
     assert_eq!(azure.batch(&public(), &bases(&[WEB, API, DB])), bases(&[API, DB]));
 }
 
+#[test]
+fn an_objection_to_a_closing_holds_only_that_back() {
+    let scene = Scene::new();
+    let (mut bad, rule) = (scene.put(&public(), |it| remove(it, RULES, WEB)), format!("{WEB}-tcp-80"));
+    bad.attempt.closings.push(public().child(RULES, &rule));
+    let (mut inventory, mut plan) = (scene.inventory(), Plan { writes: vec![bad], ..Plan::default() });
+    enforce(&scene.settings, &scene.cluster, &mut inventory, &mut plan);
+    let (azure, all) =
+        (Reader::new(&inventory), BTreeSet::from_iter([WEB, API, DB].into_iter().filter_map(Base::leading)));
+    assert!(azure.is_resting(&public().child(RULES, &rule)) && !azure.is_resting(&public()));
+    assert_eq!(azure.batch(&public(), &all), all);
+}
+
 /// What becomes of a verdict that releases `web`.
 fn release(scene: &Scene) -> String {
     let key = ServiceKey::new("default", "web");

@@ -184,7 +184,7 @@ impl Scene {
     /// Stores a Service's record.
     pub fn record(&mut self, name: &str, id: ResourceId) -> &mut Self {
         let service = self.cluster.services.get_mut(&ServiceKey::new("default", name)).unwrap();
-        service.record = Recorded::Present(Record([(id, Role::Owner)].into()));
+        service.record = Recorded::Present(Record { held: [(id, Role::Owner)].into(), ..Record::default() });
         self
     }
 

@@ -11,7 +11,7 @@ use azure_mgmt_network::package_2024_03::models::{
 };
 use serde::Deserialize;
 
-use super::{Meta, Named, id_of, is_basic, key_of, or_default};
+use super::{Meta, Named, State, id_of, is_basic, key_of, or_default};
 use crate::model::document::Field;
 use crate::model::{Base, Document, Family, Kind, RawObject, ResourceId, Tags};
 
@@ -189,6 +189,12 @@ impl Frontend {
 }
 
 impl Pool {
+    /// Reads the reply to a GET of the pool alone, unless that is changing. Its ETag is its load balancer's.
+    pub fn at_rest(raw: Document) -> Option<(Self, Meta)> {
+        let meta = Meta::parse(&raw).ok().filter(|meta| meta.state == State::Succeeded)?;
+        Some((Self::parse(raw).ok()?, meta))
+    }
+
     fn parse(raw: Document) -> serde_json::Result<Self> {
         #[derive(Default, Deserialize)]
         #[serde(default)]
@@ -226,6 +232,20 @@ impl BalancingRule {
     /// The one port on the nodes' own addresses that it leads to, if it has no floating IP.
     pub fn node_port(&self) -> Option<u16> {
         self.spec.backend_port?.try_into().ok().filter(|port| *port != 0 && !self.is_floating())
+    }
+
+    /// As a record spells it.
+    pub fn port(&self) -> String {
+        format!("{}/{}", self.security_protocol(), self.spec.frontend_port)
+    }
+
+    /// Its protocol as a security rule spells it.
+    pub fn security_protocol(&self) -> &'static str {
+        match self.spec.protocol {
+            TransportProtocol::Tcp => "Tcp",
+            TransportProtocol::Udp => "Udp",
+            _ => "*",
+        }
     }
 
     fn parse(raw: Document) -> serde_json::Result<Self> {

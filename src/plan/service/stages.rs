@@ -23,7 +23,10 @@ use crate::plan::write::Write;
 pub struct Plan {
     /// What the planner has to see before it can go further.
     pub reads: BTreeSet<Read>,
+    /// Writes to pools of one load balancer go one after another, in this order.
     pub writes: Vec<Write>,
+    /// Those among them that have to wait, once they are taken out of `writes`.
+    pub queued: Vec<Write>,
     /// One for each Service that is azlb's to serve or release.
     pub verdicts: Vec<Verdict>,
     /// More machines are ready to be written than there was room for.
@@ -88,7 +91,7 @@ fn conclude<'a>(survey: &Survey<'a>, Findings { cases, security, members, answer
     let memory = stored.map(|stored| remember::plan(survey, &cases, &answers.states, stored));
     let verdict = |(case, state): (&Case, CaseState)| {
         let is_remembered = memory.as_ref().zip(stored).is_none_or(|(new, old)| remember::is_stored(case, new, old));
-        Verdict::of(case, state, is_remembered)
+        Verdict::of(survey, case, state, is_remembered)
     };
     let live = cases.iter().zip(answers.states).filter(|(case, _)| survey.live.contains_key(&case.service.base));
     Plan {

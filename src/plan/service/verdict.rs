@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use super::case::{Blocks, Case, CaseState, Course, Step, Why};
-use super::survey::{Obstacle, Survey};
+use super::survey::{Balancer, Obstacle, Survey};
 use crate::intent::{Goal, Recorded, Service};
 use crate::model::{Base, Problem, Record, ResourceId, ServiceKey};
 
@@ -33,8 +33,8 @@ pub enum Progress {
 
 impl Verdict {
     /// `is_remembered` says that the stored memory has all that it needs of this Service.
-    pub(super) fn of(case: &Case, state: CaseState, is_remembered: bool) -> Self {
-        let (ingress, record) = (ingress(case, &state), record(case, &state));
+    pub(super) fn of(survey: &Survey, case: &Case, state: CaseState, is_remembered: bool) -> Self {
+        let (ingress, record) = (ingress(case, &state), record(survey, case, &state));
         let at_rest = match case.course {
             Course::Serve(_) if ingress.is_some() => Progress::Ready,
             Course::Release { .. } if state.is_done(case) && is_remembered => Progress::Released,
@@ -118,16 +118,28 @@ fn ingress(case: &Case, state: &CaseState) -> Option<Vec<IpAddr>> {
 }
 
 /// Entries are stored as they come. That one has gone can wait until the Service is at rest.
-fn record(case: &Case, state: &CaseState) -> Option<Record> {
-    let record = state.record_of(case);
-    let is_due = match &case.service.record {
-        _ if case.service.paused || !record.has_room_for(&Record::default()) => false,
-        _ if !case.service.has_finalizer && !case.wanted.is_empty() => true,
+fn record(survey: &Survey, case: &Case, state: &CaseState) -> Option<Record> {
+    let service = case.service;
+    let lacks = |stored: &Record| {
+        case.record.ids().any(|id| !stored.has(id) && !state.left.contains(id) && !may_have_left(case, id))
+            || !case.wanted.additional.is_subset(&stored.additional)
+    };
+    let is_at_rest = case.target().is_some() && state.waits.is_empty() && !state.is_in_doubt();
+    let mut record = state.record_of(case);
+    if is_at_rest {
+        record.additional.clone_from(&case.wanted.additional);
+    }
+    let is_in_effect = |balancer: &&Balancer| survey.azure.is_settled(&balancer.id, service.base);
+    if is_at_rest || service.record == Recorded::Absent {
+        let rules = survey.balancers.iter().filter(is_in_effect).flat_map(|it| it.rules_of(service.base));
+        record.ports = rules.map(|rule| rule.port()).collect();
+    }
+    let is_due = match &service.record {
+        _ if service.paused || !record.has_room_for(&Record::default()) => false,
+        _ if !service.has_finalizer && !case.wanted.is_empty() => true,
         Recorded::Absent => !record.is_empty(),
-        Recorded::Present(stored) if case.target().is_some() && state.waits.is_empty() && !state.is_in_doubt() => {
-            record != *stored
-        }
-        Recorded::Present(stored) => record.ids().any(|id| !stored.has(id) && !may_have_left(case, id)),
+        Recorded::Present(stored) if is_at_rest => record != *stored,
+        Recorded::Present(stored) => lacks(stored),
         Recorded::Unreadable(_) => false,
     };
     is_due.then_some(record)

@@ -88,6 +88,16 @@ impl Azure {
 
 #[cfg(test)]
 impl Azure {
+    /// The addresses of all public IPs and internal frontends that are not on their way out.
+    pub fn allocated(&self) -> BTreeSet<IpAddr> {
+        let store = &self.lock().store;
+        let staying =
+            |kind| store.all(kind).filter(|it| it.state != super::store::State::Deleting).map(|it| &it.document);
+        let frontends = staying(Kind::LoadBalancer).flat_map(|balancer| children(balancer, FRONTENDS));
+        let private = frontends.map(|frontend| property(frontend, "privateIPAddress"));
+        staying(Kind::PublicIp).map(|ip| property(ip, "ipAddress")).chain(private).filter_map(address).collect()
+    }
+
     /// Whether a security group lets a TCP connection through, with no load balancer on its way.
     pub fn passes(&self, group: &crate::model::ResourceId, source: IpAddr, destination: IpAddr, port: u16) -> bool {
         let store = &self.lock().store;

@@ -5,8 +5,7 @@ use std::net::IpAddr;
 
 use super::marks::Marks;
 use super::wish::{ADDITIONAL, Extra, Wish, insider, outsider};
-use crate::model::{Base, Family, Kind, ServiceKey};
-use crate::simulator::json::{address, children, is, property};
+use crate::model::{Base, Family, ServiceKey};
 use crate::simulator::{Azure, FakeCluster, Listener};
 
 /// What went wrong, if anything.
@@ -76,7 +75,7 @@ impl Ledger {
     }
 
     pub fn check_addresses(&self, azure: &Azure) -> Verdict {
-        let allocated = allocated(azure);
+        let allocated = azure.allocated();
         let held = self.services.iter().flat_map(|(key, record)| record.held.values().map(move |held| (key, held)));
         let retained = self.retained.iter().flat_map(|(key, (_, all))| all.iter().map(move |one| (key, one)));
         match held.chain(retained).find(|(_, wanted)| !allocated.contains(wanted)) {
@@ -125,15 +124,4 @@ impl Ledger {
 /// The addresses of a Service's own frontends, as its status has them.
 pub fn published(cluster: &FakeCluster, key: &ServiceKey) -> Vec<IpAddr> {
     cluster.ingress(key).into_iter().filter(|address| *address != ADDITIONAL).collect()
-}
-
-/// The addresses of all public IPs and internal frontends that are not on their way out.
-pub fn allocated(azure: &Azure) -> BTreeSet<IpAddr> {
-    let staying = |kind| azure.list(kind).into_iter().filter(|it| !is(property(it, "provisioningState"), "Deleting"));
-    let mut all: BTreeSet<_> = staying(Kind::PublicIp).filter_map(|ip| address(property(&ip, "ipAddress"))).collect();
-    for balancer in staying(Kind::LoadBalancer) {
-        let frontends = children(&balancer, "frontendIPConfigurations").iter();
-        all.extend(frontends.filter_map(|frontend| address(property(frontend, "privateIPAddress"))));
-    }
-    all
 }

@@ -32,7 +32,6 @@ use std::panic::catch_unwind;
 use std::sync::Mutex;
 
 use self::ledger::Verdict;
-pub use self::ledger::allocated;
 pub use self::wish::{insider, is_private, outsider};
 use self::world::World;
 use super::clock::on_paused_clock;

@@ -13,7 +13,7 @@ use serde_json::json;
 use self::state::{SETTLED, State, directory};
 use super::clock::on_paused_clock;
 use super::rig::Rig;
-use super::simulation::{allocated, insider, is_private, outsider};
+use super::simulation::{insider, is_private, outsider};
 use crate::model::{Base, Kind};
 use crate::simulator::json::{children, one_or_many};
 
@@ -88,7 +88,7 @@ async fn finish(rig: &mut Rig, Moment { state, end, .. }: &Moment) -> Outcome {
     let kept = &state.addresses() & &end.addresses();
     let (lost, watched) = (Arc::new(Mutex::new(BTreeSet::new())), kept.clone());
     let losses = lost.clone();
-    rig.azure.after_write(move |azure, _, _| losses.lock().unwrap().extend(&watched - &allocated(azure)));
+    rig.azure.after_write(move |azure, _, _| losses.lock().unwrap().extend(&watched - &azure.allocated()));
     rig.settle().await;
     rig.azure.after_write(|_, _, _| ());
     let lost: BTreeSet<IpAddr> = lost.lock().unwrap().clone();

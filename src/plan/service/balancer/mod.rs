@@ -1,4 +1,4 @@
-//! Turns a batch into the one write that a load balancer can take now.
+//! Turns a batch into the one write that a load balancer can take now, or into a series of writes to its pools.
 
 mod body;
 mod held_back;
@@ -13,7 +13,7 @@ use crate::model::tag;
 use crate::plan::service::batch::Batch;
 use crate::plan::service::case::{Case, CaseState, Step};
 use crate::plan::service::machines::{Emptiness, Members};
-use crate::plan::service::pools::PoolPlan;
+use crate::plan::service::pools::{Mode, PoolPlan};
 use crate::plan::service::security::Security;
 use crate::plan::service::survey::Survey;
 use crate::plan::write::Write;
@@ -48,9 +48,9 @@ fn next(
     pools: &[PoolPlan],
     security: &Security,
     earlier: &[Write],
-) -> Option<Write> {
+) -> Vec<Write> {
     let (azure, balancer) = (survey.azure, &survey.balancers[batch.balancer]);
-    let pool = pool_write::next(survey, batch.balancer, pools, security);
+    let due = pool_write::due(survey, batch.balancer, pools, security);
     let is_filled = balancer.doc.is_some_and(|doc| {
         let noted = doc.meta.tags.list(tag::FILLING);
         noted.count() > own_write::still_filling(survey, batch, pools, &doc.meta.tags).len()
@@ -60,17 +60,21 @@ fn next(
         azure.is_resting(&balancer.id) && !(own_write::was_deletion_refused(survey, batch) && batch.has_work());
     let has_work = (batch.has_work() || batch.retires || is_filled) && !is_held;
     let lanes = azure.writes_in_flight().chain(earlier.iter().map(|write| &write.attempt));
-    if !has_work && pool.is_none() || lanes.flat_map(|write| &write.lanes).any(|id| *id == balancer.id) {
-        return None;
+    if !has_work && due.is_empty() || lanes.flat_map(|write| &write.lanes).any(|id| *id == balancer.id) {
+        return Vec::new();
     }
-    let doc = match azure.fresh::<LoadBalancer>(&balancer.id) {
-        Observed::Unknown => return None,
-        Observed::Present(doc) if matches!(doc.meta.state, State::Updating | State::Deleting) => return None,
+    // A pool is read by itself before its addresses are written, unless its load balancer's ETag is known.
+    let is_series = !has_work && due.iter().all(|pool| pool.mode == Mode::Addresses);
+    let doc = match if is_series { azure.undoubted::<LoadBalancer>(&balancer.id) } else { azure.fresh(&balancer.id) } {
+        Observed::Unknown => return Vec::new(),
+        Observed::Present(doc) if matches!(doc.meta.state, State::Updating | State::Deleting) => return Vec::new(),
         observed => observed.present(),
     };
-    let by_pool = || pool_write::write(survey, doc?, pool?, security);
+    let mut by_pool = due.iter().filter_map(|pool| pool_write::write(survey, doc?, pool, security));
     let own = || has_work.then(|| own_write::next(survey, cases, batch, emptiness, pools)).flatten();
-    let is_pools_turn =
-        azure.is_members_turn(&balancer.id) && doc.is_some_and(|doc| doc.meta.state == State::Succeeded);
-    if is_pools_turn { by_pool().or_else(own) } else { own().or_else(by_pool) }
+    match doc.map(|doc| doc.meta.state) {
+        Some(State::Succeeded) if is_series => by_pool.collect(),
+        Some(State::Succeeded) if azure.is_members_turn(&balancer.id) => Vec::from_iter(by_pool.next().or_else(own)),
+        _ => Vec::from_iter(own().or_else(|| by_pool.next())),
+    }
 }

@@ -63,6 +63,7 @@ pub fn next(survey: &Survey, cases: &[Case], batch: &Batch, emptiness: Emptiness
     }
     let mut write = Write::new(&balancer.id, action, balancer.doc.map(|doc| &doc.meta), changes)
         .caused_by(causes.into_iter().map(|number| cases[*number].cause()));
+    write.attempt.closings = batch.closings.iter().map(|edit| balancer.rule_id(&edit.name)).collect();
     write.attempt.stirs_machines = edits.iter().any(|edit| edit.adds(Part::Pool));
     let held_back = batch.held_back.values().flatten().filter(|_| write.attempt.deletes);
     for edit in edits.iter().copied().chain(held_back).filter(|edit| edit.part == Part::Frontend).collect::<Vec<_>>() {

@@ -15,13 +15,13 @@ use crate::plan::write::{Action, Change, Verb, Write};
 
 const ENTRIES: &str = "loadBalancerBackendAddresses";
 
-/// The pool of a load balancer that should be written next: an empty one, or else the one that has waited longest.
-pub fn next<'p, 'a>(
+/// A load balancer's pools in the order in which to write them: empty ones, and then those that have waited longest.
+pub fn due<'p, 'a>(
     survey: &Survey,
     balancer: BalancerId,
     pools: &'p [PoolPlan<'a>],
     security: &Security,
-) -> Option<&'p PoolPlan<'a>> {
+) -> Vec<&'p PoolPlan<'a>> {
     let differs = |pool: &&PoolPlan| match (pool.mode, pool.observed) {
         (Mode::Migrating | Mode::Clearing, Some(_)) => true,
         (Mode::Addresses, Some(observed)) if !pool.awaits_models => {
@@ -33,9 +33,10 @@ pub fn next<'p, 'a>(
         }
         _ => false,
     };
-    let due =
-        pools.iter().filter(|pool| pool.balancer == balancer && !survey.azure.is_resting(&pool.id)).filter(differs);
-    due.min_by_key(|pool| (pool.fill == Fill::Serving, survey.azure.last_pool_write(&pool.id)))
+    let its = pools.iter().filter(|pool| pool.balancer == balancer && !survey.azure.is_resting(&pool.id));
+    let mut due = Vec::from_iter(its.filter(differs));
+    due.sort_by_cached_key(|pool| (pool.fill == Fill::Serving, survey.azure.last_pool_write(&pool.id)));
+    due
 }
 
 /// The entry is the last evidence that a vanished node's address is ours, so it outlasts its security rules.

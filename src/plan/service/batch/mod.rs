@@ -95,9 +95,15 @@ fn gather<'a>(
     }
     by_case.retain(|_, edits| !edits.parts.is_empty());
     choose(survey, index, cases, &mut by_case);
-    let closings = before.security.closings.iter().filter(|((its, _), _)| *its == index).map(|((_, key), change)| {
-        PartEdit { part: Part::Rule, name: (*key).to_owned(), document: None, change: change.clone() }
-    });
+    let closings = before.security.closings.iter();
+    let closings = closings
+        .filter(|((its, key), _)| *its == index && !survey.azure.is_resting(&balancer.rule_id(key)))
+        .map(|((_, key), change)| PartEdit {
+            part: Part::Rule,
+            name: (*key).to_owned(),
+            document: None,
+            change: change.clone(),
+        });
 
     let doc = balancer.doc.filter(|doc| !doc.basic);
     let has_our_parts =

@@ -86,7 +86,7 @@ impl CaseState {
     /// The case's record without what it has left.
     pub fn record_of(&self, case: &Case) -> Record {
         let mut record = case.record.clone();
-        self.left.iter().for_each(|id| _ = record.0.remove(id));
+        self.left.iter().for_each(|id| _ = record.held.remove(id));
         record
     }
 

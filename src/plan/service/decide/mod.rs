@@ -46,7 +46,8 @@ pub fn cases<'a>(survey: &Survey<'a>, mut cases: Vec<Case<'a>>) -> Step<Vec<Case
             });
             (case.course, case.wanted) =
                 decision.unwrap_or_else(|it| (Course::Keep(Why::Obstacle(it)), Record::default()));
-            case.wanted.0.iter().for_each(|(id, role)| case.record.add(id.clone(), *role));
+            case.wanted.held.iter().for_each(|(id, role)| case.record.add(id.clone(), *role));
+            case.record.additional.extend(&case.wanted.additional);
         }
         if let Course::Keep(Why::Obstacle(obstacle)) = &case.course {
             state.hold(obstacle.clone());

@@ -11,7 +11,7 @@ fn a_service_is_served_only_once_its_record_is_stored() {
     scene.apply("web", json!({}));
     scene.service("web").has_finalizer = true;
     let look =
-        |scene: &Scene| scene.ask(|survey| cases(survey).pop().map(|case| (case.is_active(), case.wanted.0.len())));
+        |scene: &Scene| scene.ask(|survey| cases(survey).pop().map(|case| (case.is_active(), case.wanted.held.len())));
     assert_eq!(look(&scene), Some((false, 2)));
     scene.step(&[]);
     assert_eq!(look(&scene), Some((true, 2)));

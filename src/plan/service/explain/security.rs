@@ -9,7 +9,6 @@ use crate::intent::{Access, Goal, Service};
 use crate::inventory::{ClusterState, Inventory, Reader};
 use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule, VirtualNetwork};
 use crate::model::{Family, Owner, ResourceId};
-use crate::plan::service::security::protocol_of;
 use crate::plan::service::survey::{Balancer, Survey};
 
 /// How some sources fare at one group.
@@ -89,7 +88,7 @@ impl<'a> Flow<'a> {
         let probe = rule.probe.as_deref().and_then(|key| balancer.probe(key));
         Some(Self {
             family: Family::of(address),
-            protocol: protocol_of(rule),
+            protocol: rule.security_protocol(),
             port: rule.spec.backend_port.unwrap_or(rule.spec.frontend_port).try_into().unwrap_or(0),
             frontend: rule.is_floating().then_some(address),
             probe_port: probe.and_then(|probe| probe.spec.port.try_into().ok()),

@@ -6,12 +6,14 @@ use super::writes::{Holder, MemberWrites, Move, rollout_warning};
 use crate::config::PoolKind;
 use crate::inventory::{Lookup, Observed};
 use crate::model::resource::{LoadBalancer, NetworkProfile, Nic, ScaleSet, Skip, State, Vm};
-use crate::model::{Family, Kind, Node, ResourceId};
+use crate::model::{Family, Kind, Node, Problem, ResourceId};
 use crate::plan::service::decide::MOST_MEMBERS;
 use crate::plan::service::pools::{Eligibility, Fill, Mode, PoolPlan, Reason, UPDATE_FAILED, eligibility, is_in_doubt};
 use crate::plan::service::security::Security;
 use crate::plan::service::survey::{BalancerId, Obstacle, Survey, write_failure};
 use crate::plan::write::{Change, Verb};
+
+const MOST_WARNINGS: usize = 3;
 
 pub fn follow_nodes<'a>(
     survey: &Survey<'a>,
@@ -120,6 +122,14 @@ impl<'a> Follower<'_, '_, 'a> {
             Lookup::Skipped(skip) => return Outcome::LeftOut(Reason::Machine(skip)),
             Lookup::Unread(id) => return Outcome::Unread(id),
         };
+        if azure.is_overdue(holder) && self.pool.warnings.len() < MOST_WARNINGS {
+            let message = format!(
+                "the write that changes the pools of {} takes unusually long, and other nodes go on without it. Look \
+                 for a VM extension that hangs",
+                holder.label()
+            );
+            self.pool.warnings.push(Problem::new(UPDATE_FAILED, message));
+        }
         let model = set.map_or(Model::Done, |set| self.model(set));
         match (self.pool.observed, model) {
             (Some(observed), _) if observed.machines.contains(holder) && !is_in_doubt(self.survey, holder) => {

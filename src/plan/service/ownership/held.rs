@@ -121,6 +121,7 @@ pub fn wanted<'a>(survey: &Survey<'a>, case: &Case<'a>, target: &Target<'a>) -> 
             record.add(balancer.pool_id(&front.pool), Role::Owner);
         }
     }
+    record.additional.extend(case.service.selection.additional.iter().filter(|_| target.intent.access.is_some()));
     if let Some(id) = target.link(survey, case.service) {
         record.add(id, Role::Owner);
     }
@@ -137,6 +138,7 @@ pub fn is_recorded(survey: &Survey, case: &Case, wanted: &Record) -> bool {
     case.frontends.iter().filter(has_rules).all(|held| {
         stored.has(&survey.frontend_id(held.place)) && held.public_ip.is_none_or(|ip| stored.has(&ip.meta.id))
     }) && wanted.ids().all(|id| stored.has(id))
+        && wanted.additional.is_subset(&stored.additional)
 }
 
 /// Looks at what the record lists on load balancers that the settings do not name. Returns the entries that are gone.

@@ -11,5 +11,3 @@ mod tests;
 
 pub use self::orphans::Orphan;
 pub use self::ours::{Found, is_ours};
-
-// export: orphans::Orphan

@@ -3,7 +3,7 @@ use serde_json::json;
 use super::{Found, held, is_ours, orphans};
 use crate::config::PoolKind;
 use crate::intent::Recorded;
-use crate::model::{Kind, Role};
+use crate::model::{Kind, Record, Role};
 use crate::plan::service::fixture::{Scene, with};
 
 #[test]
@@ -32,9 +32,10 @@ fn a_lost_record_is_built_again_and_naming_is_not_owning() {
     scene.serve("sharer", with("azure-load-balancer-ipv4", &address));
     let stored = ["maker", "sharer"].map(|name| std::mem::replace(&mut scene.service(name).record, Recorded::Absent));
     let built = scene.ask(|survey| Vec::from_iter(held::find(survey).into_iter().map(|case| case.record)));
-    let roles: Vec<Vec<Role>> = built.iter().map(|record| record.0.values().copied().collect()).collect();
+    let roles: Vec<Vec<Role>> = built.iter().map(|record| record.held.values().copied().collect()).collect();
     assert_eq!(roles, [[Role::Owner; 2], [Role::Sharer; 2]]);
-    assert_eq!(Vec::from_iter(built.into_iter().map(Recorded::Present)), stored);
+    let with_port = |(record, port)| Recorded::Present(Record { ports: [format!("Tcp/{port}")].into(), ..record });
+    assert_eq!(Vec::from_iter(built.into_iter().zip([80, 81]).map(with_port)), stored);
 }
 
 #[test]

@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::Hash;
 use std::net::IpAddr;
 
-use azure_mgmt_network::package_2024_03::models::TransportProtocol;
 use hashbrown::{HashMap, HashSet};
 use ipnet::IpNet;
 
 use super::closing::Closings;
 use super::wants;
-use crate::model::resource::{BalancingRule, SecurityGroup, SecurityRule};
+use crate::model::resource::{SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
 use crate::plan::service::case::{Case, CaseId, Front, each};
 use crate::plan::service::pools::Pools;
@@ -105,8 +104,10 @@ impl Claims {
             addresses.extend(adopted.filter_map(Front::address));
             addresses.extend(case.public_ips.iter().filter_map(|ip| ip.address).filter(|it| !is_anothers(it)));
             addresses.extend(service.selection.additional.iter().filter(|_| target.is_some() || service.has_finalizer));
+            addresses.extend(&case.record.additional);
             let is_additional = |it: &IpAddr| {
                 service.selection.additional.contains(it)
+                    || case.record.additional.contains(it)
                     || service.published.contains(it) && case.own_published().all(|own| own != *it)
             };
             own.extend(
@@ -174,7 +175,7 @@ impl Claims {
                     lands: (to == Claim::Nodes) != rule.is_floating(),
                     internal: balancer.internal,
                     family,
-                    protocol: protocol_of(rule),
+                    protocol: rule.security_protocol(),
                     port: port.try_into().unwrap_or(0),
                     state,
                 };
@@ -279,15 +280,6 @@ impl Claims {
             Claim::Address(address) => self.addresses.get(&address).map_or(&[], Vec::as_slice),
             Claim::Nodes => &[],
         }
-    }
-}
-
-/// A load-balancing rule's protocol as a security rule spells it.
-pub fn protocol_of(rule: &BalancingRule) -> &'static str {
-    match rule.spec.protocol {
-        TransportProtocol::Tcp => "Tcp",
-        TransportProtocol::Udp => "Udp",
-        _ => "*",
     }
 }
 

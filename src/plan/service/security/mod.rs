@@ -27,7 +27,6 @@ use std::net::IpAddr;
 use hashbrown::HashSet;
 
 use self::claims::Claims;
-pub use self::claims::protocol_of;
 use self::closing::Closings;
 use self::diff::Diff;
 use self::edit::{Edit, Op};

@@ -5,7 +5,6 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
-use super::claims::protocol_of;
 use super::differ::{Differ, Wanted};
 use super::fence::{self, Fence};
 use super::wants::{self, Destinations, NodeSets, Shape};
@@ -99,7 +98,10 @@ impl<'d, 'a> Differ<'d, 'a> {
                 && rule.is_floating()
                 && !self.has_allow_rule(rule, address, port)
             {
-                ports.entry((*case, rule.base, address, protocol_of(rule))).or_default().insert(port.to_string());
+                ports
+                    .entry((*case, rule.base, address, rule.security_protocol()))
+                    .or_default()
+                    .insert(port.to_string());
             }
         }
         for ((case, _, address, protocol), ports) in ports {
@@ -126,6 +128,6 @@ impl<'d, 'a> Differ<'d, 'a> {
     /// Whether the Service has sources of its own.
     fn has_allow_rule(&self, rule: &BalancingRule, address: IpAddr, port: u16) -> bool {
         let mut ours = self.group.rules.iter().filter(|it| self.survey.owner.may_edit_security_rule(&it.name));
-        ours.any(|it| it.allow && it.concerns(protocol_of(rule), port) && it.lists(&address.into()))
+        ours.any(|it| it.allow && it.concerns(rule.security_protocol(), port) && it.lists(&address.into()))
     }
 }

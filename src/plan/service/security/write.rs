@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::edit::Edit;
 use super::narrow;
 use super::working_rules::WorkingRules;
-use crate::model::Base;
 use crate::model::resource::{SecurityGroup, State};
+use crate::model::{Base, Problem};
 use crate::plan::service::case::{Case, CaseId, CaseState, PerCase};
+use crate::plan::service::pools::UPDATE_FAILED;
 use crate::plan::service::survey::{Obstacle, Survey};
 use crate::plan::tags;
 use crate::plan::write::{Action, Change, Verb, Write};
@@ -40,9 +41,15 @@ pub fn next(
     });
     let all = groups.clone();
     let (mut working, refused) = fit(survey, group, &mut groups);
-    let mut stuck: BTreeSet<CaseId> = refused.iter().map(|(index, _)| *index).collect();
-    for (index, limit) in refused {
-        states[index].hold(Obstacle::refused(format!("it does not fit {}: {limit}", id.label())));
+    let mut stuck: BTreeSet<CaseId> = refused.iter().filter_map(|(index, _)| *index).collect();
+    for (owner, limit) in refused {
+        if let Some(index) = owner {
+            states[index].hold(Obstacle::refused(format!("it does not fit {}: {limit}", id.label())));
+            continue;
+        }
+        let problem = Problem::new(UPDATE_FAILED, format!("its new nodes do not fit {}: {limit}", id.label()));
+        let on_nodes = cases.iter().filter(|case| case.target().is_some_and(|it| !it.intent.floating_ip));
+        on_nodes.for_each(|case| states[case.id].warnings.push(problem.clone()));
     }
     let waiting: BTreeSet<Base> = groups.iter().filter_map(|(owner, _)| Some(cases[(*owner)?].service.base)).collect();
     let batch = survey.azure.batch(id, &waiting);
@@ -73,18 +80,18 @@ pub fn next(
     })
 }
 
-/// Keeps the groups of edits that fit. Returns the rules with those made, and for each case that is left out, why.
+/// Keeps the groups of edits that fit. Returns the rules with those made, and for each owner that is left out, why.
 fn fit<'s>(
     survey: &'s Survey,
     group: &'s SecurityGroup,
     groups: &mut Vec<(Option<CaseId>, Vec<&'s Edit>)>,
-) -> (WorkingRules<'s>, Vec<(CaseId, String)>) {
+) -> (WorkingRules<'s>, Vec<(Option<CaseId>, String)>) {
     let (mut working, mut refused) = (WorkingRules::new(survey.owner, group), Vec::new());
     let each: Vec<&[&Edit]> = groups.iter().map(|(_, edits)| edits.as_slice()).collect();
     let mut outcomes = working.apply_each(&each).into_iter();
     groups.retain(|(owner, _)| {
         let Some(Err(limit)) = outcomes.next() else { return true };
-        refused.extend(owner.map(|index| (index, limit)));
+        refused.push((*owner, limit));
         false
     });
     (working, refused)

@@ -152,6 +152,10 @@ impl<'a> Balancer<'a> {
         self.id.child("backendAddressPools", name)
     }
 
+    pub fn rule_id(&self, name: &str) -> ResourceId {
+        self.id.child("loadBalancingRules", name)
+    }
+
     pub fn frontend_id(&self, name: &str) -> ResourceId {
         self.id.child("frontendIPConfigurations", name)
     }
