@@ -17,7 +17,9 @@ const FEW: usize = 8;
 /// Reads that began together end nearly together, and the next step tends to need them all.
 const FOR_OTHER_READS: Duration = Duration::from_millis(100);
 const PER_REQUEST: Duration = Duration::from_millis(50);
-const LONGEST_IN_A_CROWD: Duration = Duration::from_secs(2);
+const LONGEST_IN_A_CROWD: Duration = Duration::from_secs(5);
+/// Requests that end within this time of each other are one streak.
+const STREAK_GAP: Duration = Duration::from_secs(2);
 
 /// Requests that are alike.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -29,12 +31,27 @@ pub enum Sort {
     Memory,
 }
 
+/// The first and the last of some events that came close together.
+#[derive(Default)]
+struct Streak(Option<(Duration, Duration)>);
+
+impl Streak {
+    /// `None` if it is over.
+    fn began(&self, gap: Duration, now: Duration) -> Option<Duration> {
+        self.0.filter(|(_, last)| now - *last <= gap).map(|(first, _)| first)
+    }
+
+    /// Returns when it began.
+    fn extend(&mut self, gap: Duration, now: Duration) -> Duration {
+        self.0.insert((self.began(gap, now).unwrap_or(now), now)).0
+    }
+}
+
 #[derive(Default)]
 pub struct Gathering {
-    /// How many are under way, and when the last one ended.
-    requests: BTreeMap<Sort, (usize, Option<Duration>)>,
-    /// When it began, and its last change.
-    burst: Option<(Duration, Duration)>,
+    /// How many are under way, and how the last ones ended.
+    requests: BTreeMap<Sort, (usize, Streak)>,
+    burst: Streak,
     /// The first change since the last plan.
     first_change: Option<Duration>,
     for_changes: Option<Duration>,
@@ -64,16 +81,15 @@ impl Gathering {
 
     /// Something in the cluster has changed.
     pub fn change(&mut self, now: Duration) {
-        let began = self.burst.filter(|(_, last)| now - *last <= BURST_GAP).map_or(now, |(began, _)| began);
+        let began = self.burst.extend(BURST_GAP, now);
         let first = *self.first_change.get_or_insert(now);
         let latest = first + (first.saturating_sub(began) / 2).min(LONGEST_IN_A_BURST);
-        self.burst = Some((began, now));
         self.for_changes = Some(latest.min(now + BURST_GAP).max(first + self.least()));
     }
 
     /// A Service has changed, but asks for nothing new. Mostly that is a patch's result.
-    pub fn echo(&mut self, now: Duration) {
-        match self.wait_for(Sort::Patch, 0, now) {
+    pub fn echo(&mut self, least: Duration, now: Duration) {
+        match self.wait_for(Sort::Patch, now).max(least) {
             Duration::ZERO => self.change(now),
             wait => self.plan_within(wait, now),
         }
@@ -83,22 +99,29 @@ impl Gathering {
         self.requests.entry(sort).or_default().0 += 1;
     }
 
-    /// Returns how long its result can wait. `queued` more have yet to begin.
-    pub fn end(&mut self, sort: Sort, queued: usize, now: Duration) -> Duration {
+    /// Returns how long its result can wait.
+    pub fn end(&mut self, sort: Sort, now: Duration) -> Duration {
         self.requests.entry(sort).and_modify(|(count, _)| *count = count.saturating_sub(1));
-        let wait = self.wait_for(sort, queued, now);
-        self.requests.entry(sort).or_default().1 = Some(now);
+        // Each plan has the newest results read, and those reads must not call for the next plan at once.
+        let writes = if let Sort::Read(Some(kind)) = sort { Sort::Write(kind) } else { sort };
+        let wait = self.wait_for(sort, now).max(self.wait_for(writes, now));
+        self.requests.entry(sort).or_default().1.extend(STREAK_GAP, now);
         let is_read = |sort: &Sort| matches!(sort, Sort::Read(_));
         let others_read = self.requests.iter().any(|(other, (count, _))| is_read(other) && *count > 0);
         if is_read(&sort) && others_read { wait.max(FOR_OTHER_READS) } else { wait }
     }
 
-    /// Nothing waits for requests of which none has ended lately, as they may hang.
-    fn wait_for(&self, sort: Sort, queued: usize, now: Duration) -> Duration {
-        let flowing = self.requests.get(&sort).filter(|(_, last)| last.is_some_and(|at| now < at + LONGEST_IN_A_CROWD));
-        let crowd = flowing.map_or(0, |(count, _)| (count + queued).saturating_sub(FEW));
-        PER_REQUEST.mul_f64(crowd as f64).min(LONGEST_IN_A_CROWD)
+    /// Requests are waited for only in so far as others have been ending, since they may hang.
+    fn wait_for(&self, sort: Sort, now: Duration) -> Duration {
+        let Some((count, streak)) = self.requests.get(&sort) else { return Duration::ZERO };
+        let longest = streak.began(STREAK_GAP, now).map(|began| FOR_OTHER_READS + 4 * (now - began));
+        for_crowd(*count).min(longest.unwrap_or_default())
     }
+}
+
+/// How long news can wait while so many like requests have yet to end.
+pub fn for_crowd(count: usize) -> Duration {
+    PER_REQUEST.mul_f64(count.saturating_sub(FEW) as f64).min(LONGEST_IN_A_CROWD)
 }
 
 #[cfg(test)]
@@ -120,7 +143,7 @@ mod tests {
     }
 
     fn end_a_patch(gathering: &mut Gathering, now: Duration) {
-        let wait = gathering.end(Sort::Patch, 0, now);
+        let wait = gathering.end(Sort::Patch, now);
         gathering.plan_within(wait, now);
     }
 

@@ -17,7 +17,7 @@ const LONGEST_CREATION: Duration = Duration::from_secs(30);
 /// So many new Services at once queue for the API server or for ARM's quota.
 const CROWD: usize = 50;
 /// A crowd is waited for while one of it arrives this often, up to the longest time.
-const CROWD_GAP: Duration = Duration::from_secs(3);
+const CROWD_GAP: Duration = Duration::from_secs(5);
 const LONGEST_CROWD: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -27,15 +27,13 @@ pub struct Pacing {
     /// Public IPs that are being created or have yet to be read, and when each began.
     creating: BTreeMap<ResourceId, Duration>,
     created: BTreeSet<ResourceId>,
-    /// How long the last one took, and the quickest of its burst. Later ones may have queued for ARM's quota.
+    /// How long the last one took. A write is held for twice that.
     creation_time: Duration,
-    quickest: Duration,
-    last_creation: Duration,
     /// All Services that were in either state lately, and when the last of them got a step further.
     newcomers: BTreeSet<Base>,
     last_arrival: Duration,
-    /// Resources that were written while a crowd was on its way. The rest of the crowd goes in one more write.
-    passed_by: BTreeSet<ResourceId>,
+    /// They are or were a crowd, which goes in one write.
+    is_crowd: bool,
     last_request: Option<Duration>,
     held_since: BTreeMap<ResourceId, Duration>,
     /// When the writes that are held go at the latest.
@@ -64,17 +62,12 @@ impl Pacing {
         if attempt.id.kind() == Kind::PublicIp && *precondition == Precondition::Absent {
             self.creating.insert(attempt.id.clone(), now);
             self.newcomers.extend(attempt.causes.keys());
-        } else if is_shared(&attempt.id) && self.admitting.len() + self.creating.len() >= CROWD {
-            self.passed_by.insert(attempt.id.clone());
         }
     }
 
     pub fn write_ended(&mut self, id: &ResourceId, succeeded: bool, now: Duration) {
         if let Some(began) = self.creating.remove(id).filter(|_| succeeded) {
-            if let Some(took) = Some(now - began).filter(|took| *took < LONGEST_CREATION) {
-                self.quickest = if began < self.last_creation { self.quickest.min(took) } else { took };
-                (self.creation_time, self.last_creation) = (took, now);
-            }
+            self.creation_time = Some(now - began).filter(|it| *it < LONGEST_CREATION).unwrap_or(self.creation_time);
             self.created.insert(id.clone());
             self.last_arrival = now;
         }
@@ -86,10 +79,11 @@ impl Pacing {
         let is_creating = self.creating.values().any(|at| now - *at < LONGEST_CREATION) || !self.created.is_empty();
         let are_coming = !(self.admitting.is_empty() && self.creating.is_empty() && self.created.is_empty());
         if !are_coming && now > self.last_arrival + CROWD_GAP {
-            (self.newcomers, self.passed_by) = Default::default();
+            (self.newcomers, self.is_crowd) = Default::default();
         }
+        self.is_crowd |= self.admitting.len() + self.creating.len() >= CROWD;
         let burst_ends = self.last_request.map(|at| at + BURST_GAP);
-        let burst_ends = if self.admitting.len() >= CROWD { Some(Duration::MAX) } else { burst_ends };
+
         let (held_before, mut deadline) = (std::mem::take(&mut self.held_since), None::<Duration>);
         writes.retain(|Write { attempt, changes, .. }| {
             if !is_shared(&attempt.id) || attempt.causes.is_empty() {
@@ -98,11 +92,9 @@ impl Pacing {
             let since = held_before.get(&attempt.id).copied().unwrap_or(now);
             // Closing never waits for opening.
             let opens = changes.iter().all(|change| change.verb != Verb::Remove);
-            let has_passed = self.passed_by.contains(&attempt.id);
-            let for_addresses =
-                (is_creating && opens && !has_passed).then(|| since + (2 * self.creation_time).min(4 * self.quickest));
+            let for_addresses = (is_creating && opens && !self.is_crowd).then(|| since + 2 * self.creation_time);
             let is_the_crowds =
-                are_coming && has_passed && attempt.causes.keys().all(|base| self.newcomers.contains(base));
+                are_coming && self.is_crowd && attempt.causes.keys().all(|it| self.newcomers.contains(it));
             let for_the_crowd =
                 (is_the_crowds && opens).then(|| (self.last_arrival + CROWD_GAP).min(since + LONGEST_CROWD));
             let for_the_burst = burst_ends.map(|end| end.min(since + LONGEST_BURST));

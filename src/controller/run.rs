@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, error, info_span, warn};
 
 use super::altered;
-use super::gathering::{Gathering, Sort};
+use super::gathering::{Gathering, Sort, for_crowd};
 use super::log::{self, Said};
 use super::memory::Saver;
 use super::nodes::NodeWork;
@@ -20,12 +20,12 @@ use super::pacing::Pacing;
 use super::reporter::{ECHO_TIME, Reporter};
 use super::requests::{perform_read, perform_write, write_pool};
 use super::setup::Controller;
-use crate::cluster::{Change as ClusterChange, ClusterError, MemoryError, ServicePatch};
+use crate::cluster::{Change as ClusterChange, ClusterError, Delta, MemoryError, ServicePatch};
 use crate::config::PoolKind;
-use crate::intent::Goal;
+use crate::intent::{Goal, key_of};
 use crate::inventory::{Answer, Fetch, Read};
 use crate::model::resource::Pool;
-use crate::model::{ArmError, Kind, Memory, NodeEdit, ResourceId};
+use crate::model::{ArmError, Kind, Memory, NodeEdit, ResourceId, ServiceKey};
 use crate::plan::{Action, Change, Impact, Plan, Progress, Verdict, Write, explain};
 use crate::telemetry::Operation;
 
@@ -189,11 +189,18 @@ impl<'c> Loop<'c> {
     }
 
     fn take(&mut self, change: ClusterChange) {
-        let (now, is_of_a_service) = (self.now(), matches!(change, ClusterChange::Services(_)));
+        let now = self.now();
+        let service = if let ClusterChange::Services(Delta::Applied(it)) = &change { Some(key_of(it)) } else { None };
         self.observer.inventory.advance(now);
         match self.observer.take(change) {
             News::Nothing => return,
-            News::Something if is_of_a_service => self.gathering.echo(now),
+            News::Something if let Some(key) = service => {
+                let wait = self.wait_of(&key);
+                self.gathering.echo(wait, now);
+                if !wait.is_zero() {
+                    return;
+                }
+            }
             News::Something => self.gathering.change(now),
             News::Request => {
                 self.pacing.service_changed(now);
@@ -201,6 +208,12 @@ impl<'c> Loop<'c> {
             }
         }
         self.queued.clear();
+    }
+
+    /// That a Service has become ready need not interrupt a series of writes to pools.
+    fn wait_of(&self, key: &ServiceKey) -> Duration {
+        let condition = self.observer.cluster.services.get(key).and_then(|service| service.condition.as_ref());
+        for_crowd(if condition.is_some_and(|it| it.ready) { self.queued.len() } else { 0 })
     }
 
     fn start(&mut self, sort: Sort, job: impl Future<Output = Done> + Send + 'c) {
@@ -211,7 +224,7 @@ impl<'c> Loop<'c> {
     fn finish(&mut self, sort: Sort, done: Done) {
         let now = self.now();
         self.observer.inventory.advance(now);
-        let (mut queued, mut least) = (0, Duration::ZERO);
+        let mut least = Duration::ZERO;
         match done {
             Done::Read(fetch, answer) => {
                 self.queued.clear();
@@ -227,7 +240,7 @@ impl<'c> Loop<'c> {
                 let next = self.queued.iter().position(|write| write.attempt.holder() == holder);
                 if let Some(write) = next.and_then(|at| self.queued.remove(at)) {
                     self.start_write(write, now);
-                    queued = self.queued.len();
+                    least = for_crowd(self.queued.len());
                 }
             }
             Done::Memory(result) => {
@@ -238,14 +251,13 @@ impl<'c> Loop<'c> {
                 self.pacing.patch_ended(&patch, result.is_ok(), now);
                 // The watch is about to bring the result, and there is nothing to plan until then.
                 let seen = self.observer.cluster.services.get(&patch.key).map(|it| &it.resource_version);
-                if result.is_ok() && seen.is_some() && seen == patch.resource_version.as_ref() {
-                    least = ECHO_TIME;
-                }
+                let awaits_echo = result.is_ok() && seen.is_some() && seen == patch.resource_version.as_ref();
+                least = if awaits_echo { ECHO_TIME } else { self.wait_of(&patch.key) };
                 self.reporter.patched(patch, result, now);
             }
         }
         let is_rationed = self.is_rationed && matches!(sort, Sort::Write(kind) if kind.is_machine());
-        let wait = self.gathering.end(sort, queued, now);
+        let wait = self.gathering.end(sort, now);
         self.gathering.plan_within(if is_rationed { RATION_INTERVAL } else { wait.max(least) }, now);
     }
 
@@ -289,6 +301,9 @@ impl<'c> Loop<'c> {
         }
         if now < self.plan_due() {
             return;
+        }
+        if now >= self.next_plan {
+            self.queued.clear();
         }
         if self.is_failing {
             self.observer.inventory.doubt_absences(SECOND_LOOK);
@@ -339,13 +354,12 @@ impl<'c> Loop<'c> {
             self.said.report_orphans(orphans);
         }
 
-        self.queued.clear();
         if controller.dry_run {
             self.said.rehearse(&writes, reads.is_empty());
         } else if !is_paused {
             self.pacing.hold(&mut writes, now, |id| reads.contains(&Read::Resource(id.clone())));
             writes.into_iter().for_each(|write| self.start_write(write, now));
-            self.queued = queued.into();
+            self.queued.extend(queued);
         }
         for fetch in self.observer.inventory.begin_reads(&reads) {
             let sort = Sort::Read(if let Read::Resource(id) = &fetch.read { Some(id.kind()) } else { None });

@@ -205,6 +205,11 @@ impl<'a> Reader<'a> {
         self.inventory.writes_in_flight()
     }
 
+    /// For how long a write to it has been running.
+    pub fn write_time(&self, id: &ResourceId) -> Duration {
+        self.inventory.writing.get(id).map_or(Duration::ZERO, |write| self.inventory.now - write.began)
+    }
+
     /// Whether a machine's write has run for so long that nothing else waits for it any more.
     pub fn is_overdue(&self, id: &ResourceId) -> bool {
         self.inventory.writing.get(id).is_some_and(|write| write.is_overdue)

@@ -87,16 +87,17 @@ async fn a_load_balancer_is_read_seldom_while_instances_queue_for_the_quota() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn addresses_that_queue_for_the_quota_share_two_writes_and_hold_up_no_other_service() {
+async fn addresses_that_queue_for_the_quota_share_one_write_and_hold_up_no_other_service() {
     let mut rig = Rig::new().with_address_pools();
     let web = rig.serve("web", json!({})).await;
     rig.azure.clear_calls();
     let keys = Vec::from_iter((0..350).map(|number| rig.create(&format!("s{number}"), json!({}))));
-    rig.time_until(|rig| rig.is_ready(&keys[0])).await;
+    rig.wait(5).await;
+    assert_eq!(rig.azure.writes_to(Kind::LoadBalancer), 0);
     rig.cluster.merge(&web, annotated(&[("azure-load-balancer-tcp-idle-timeout", "9")]));
-    let took = rig.time_until(|rig| rig.azure.writes_to(Kind::LoadBalancer) == 2).await;
+    let took = rig.time_until(|rig| rig.azure.writes_to(Kind::LoadBalancer) == 1).await;
     assert!(took < Duration::from_secs(3), "{took:?}");
     rig.wait(30).await;
     assert!(keys.iter().all(|key| rig.is_ready(key)));
-    assert_eq!((rig.azure.writes_to(Kind::LoadBalancer), rig.azure.throttled()), (3, 0));
+    assert_eq!((rig.azure.writes_to(Kind::LoadBalancer), rig.azure.throttled()), (2, 0));
 }

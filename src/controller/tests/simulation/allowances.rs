@@ -18,7 +18,7 @@ pub struct Allowances {
     /// Those whose last word to azlb may have been `Retain`.
     pub retaining: BTreeSet<ServiceKey>,
     /// What was retained for an earlier Service of some name, and its successor has not taken back.
-    pub untaken: BTreeSet<IpAddr>,
+    pub untaken: BTreeSet<(ServiceKey, IpAddr)>,
     pub ever_without_floating_ip: BTreeSet<ServiceKey>,
 }
 
@@ -48,7 +48,7 @@ impl Allowances {
     }
 
     pub fn note_settled(&mut self, key: &ServiceKey, held: &[IpAddr]) {
-        self.untaken.retain(|address| !held.contains(address));
+        self.untaken.retain(|(owed, address)| owed != key || !held.contains(address));
         if let Some(base) = self.returned.remove(key) {
             self.orphans.remove(&base);
         }

@@ -17,7 +17,7 @@ impl World {
     /// Call it before a Service is created.
     pub fn note_predecessor(&mut self, key: &ServiceKey) {
         let retained = self.retained_for(key);
-        self.allowances.untaken.extend(retained);
+        self.allowances.untaken.extend(retained.into_iter().map(|address| (key.clone(), address)));
     }
 
     fn retained_for(&self, key: &ServiceKey) -> Vec<IpAddr> {
@@ -35,8 +35,10 @@ impl World {
 
     fn may_be_retained(&self, address: Option<IpAddr>) -> bool {
         let Allowances { untaken, retaining, .. } = &self.allowances;
-        address
-            .is_some_and(|it| untaken.contains(&it) || retaining.iter().any(|key| self.retained_for(key).contains(&it)))
+        address.is_some_and(|it| {
+            untaken.iter().any(|(_, address)| *address == it)
+                || retaining.iter().any(|key| self.retained_for(key).contains(&it))
+        })
     }
 
     pub async fn check_nothing_leaked(&mut self) -> Verdict {

@@ -81,6 +81,8 @@ impl World {
         let rules: Value = rules.collect();
         self.azure.edit(&self.settings.security_group, |group| group["properties"]["securityRules"] = rules);
         self.renew_promises();
+        // Neither predecessor noted whose a private address is.
+        self.ledger().services.values_mut().filter(|it| it.wish.internal).for_each(|it| it.is_settled = false);
     }
 
     pub async fn check_takeover(&mut self) -> Verdict {

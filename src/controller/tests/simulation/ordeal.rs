@@ -113,6 +113,7 @@ impl World {
             10 if is_loner => {
                 let denial = Fault::refuse(403, "AuthorizationFailed").kind(Kind::PublicIp);
                 self.azure.inject(denial.path(base.as_str()).always());
+                self.forbidden = Some(victim.clone());
                 "its address may not be read or written by name"
             }
             7 | 8 => {
@@ -121,6 +122,7 @@ impl World {
             }
             _ => {
                 self.tell("ORDEAL: a policy rewrites a tag of everything that is written");
+                self.had_tag_policy = !self.settings.tags.is_empty();
                 self.azure.add_policy(|kind, body| {
                     let is_tagged = matches!(kind, Kind::LoadBalancer | Kind::SecurityGroup | Kind::PublicIp);
                     if is_tagged && body["tags"]["team"].is_string() {

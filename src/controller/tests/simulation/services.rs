@@ -123,6 +123,10 @@ impl World {
                 }
             }
         }
+        // azlb refuses this together with a denial, which could only cut the nodes off from each other.
+        if wish.families.contains(&Family::V6) && wish.deny_all {
+            wish.extras.remove(&Extra::HaPorts);
+        }
         if before != (wish.internal, wish.address) {
             wish.serial = self.random.u16(..);
         }
@@ -131,7 +135,8 @@ impl World {
     fn addresses_to_share(&self, wish: &Wish) -> Vec<IpAddr> {
         let [family] = wish.families[..] else { return Vec::new() };
         let ledger = self.ledger();
-        let others = ledger.services.iter().filter(|(key, _)| key.name() != LONER);
+        let others =
+            ledger.services.iter().filter(|(key, _)| key.name() != LONER && Some(*key) != self.forbidden.as_ref());
         others.filter_map(|(_, record)| record.held.get(&family).copied()).collect()
     }
 

@@ -196,7 +196,8 @@ impl World {
 
     /// A settled cluster costs no write, at a resync or at a restart.
     pub async fn check_quiet(&mut self) -> Verdict {
-        self.wait(self.calm()).await?;
+        // A tag that a policy has rewritten is tried again within the hour.
+        self.wait(self.calm() + if self.had_tag_policy { PATIENCE } else { Duration::ZERO }).await?;
         self.tell("nothing more should be written");
         let (calls, patches) = (self.azure.calls().len(), self.cluster.patches().len());
         self.wait(RESYNC + FIRST_LOOK).await?;

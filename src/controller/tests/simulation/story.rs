@@ -89,6 +89,7 @@ impl World {
 
     pub fn end_trouble(&mut self) {
         self.azure.clear_faults();
+        self.forbidden = None;
         self.cluster.fail_patches(0);
         self.cluster.lose_patch_replies(0);
         self.cluster.delay_watches(Duration::ZERO);

@@ -14,7 +14,7 @@ use super::ledger::{Ledger, Verdict};
 use crate::azure::HttpArmClient;
 use crate::config::{BalancerConfig, PoolKind, Settings, SharedProbe};
 use crate::controller::Controller;
-use crate::model::Owner;
+use crate::model::{Owner, ServiceKey};
 use crate::simulator::{Azure, FakeCluster, Stage};
 use crate::telemetry::Telemetry;
 
@@ -30,6 +30,9 @@ pub struct World {
     pub allowances: Allowances,
     pub disconnected: bool,
     pub lists_lag: bool,
+    /// The Service whose public IP may not be used while the trouble lasts, so that nobody new can share it.
+    pub forbidden: Option<ServiceKey>,
+    pub had_tag_policy: bool,
     ledger: Arc<Mutex<Ledger>>,
     telemetry: Telemetry,
     kill: Arc<Notify>,
@@ -82,6 +85,8 @@ impl World {
             allowances: Allowances::default(),
             disconnected: false,
             lists_lag,
+            forbidden: None,
+            had_tag_policy: false,
             ledger: Arc::default(),
             telemetry: Telemetry::default(),
             kill: Arc::default(),

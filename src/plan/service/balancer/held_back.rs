@@ -1,5 +1,6 @@
 //! What becomes of a Service whose frontend is its load balancer's last.
 
+use crate::inventory::FailedWrite;
 use crate::model::Problem;
 use crate::plan::service::batch::{Batch, PartEdit};
 use crate::plan::service::case::{Blocks, Case, CaseState};
@@ -16,6 +17,11 @@ pub fn tell(
 ) {
     let id = &survey.balancers[batch.balancer].id;
     if batch.retires && emptiness != Emptiness::Stuck || batch.retires_next || batch.is_awaited {
+        // Each start looks again whether the load balancer can go, which is no news to a Service that serves elsewhere.
+        let stands = case.target().is_some() && case.service.condition.as_ref().is_some_and(|it| it.ready);
+        if stands && batch.retires && !survey.azure.failed_write(id).is_some_and(FailedWrite::is_worth_telling) {
+            return state.hold(Obstacle::Unknown(None));
+        }
         return state.await_write(survey, Blocks::Finishing, id);
     }
     // The next write may bring another frontend, or leave the load balancer empty.

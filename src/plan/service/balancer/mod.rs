@@ -75,6 +75,10 @@ fn next(
     match doc.map(|doc| doc.meta.state) {
         Some(State::Succeeded) if is_series => by_pool.collect(),
         Some(State::Succeeded) if azure.is_members_turn(&balancer.id) => Vec::from_iter(by_pool.next().or_else(own)),
+        // A write to a pool would put into effect, or fail on, whatever the failed operation has left.
+        Some(State::Failed) if azure.failed_write(&balancer.id).is_some_and(|it| it.error.was_accepted()) => {
+            Vec::from_iter(own())
+        }
         _ => Vec::from_iter(own().or_else(|| by_pool.next())),
     }
 }

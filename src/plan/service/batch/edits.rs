@@ -234,9 +234,6 @@ impl<'a> Builder<'_, 'a> {
                     Change::new(Verb::Remove, format!("probe {}", probe.name), why),
                 );
             }
-            for pool in old.pools.iter().filter(|key| Base::leading(key) == old.base) {
-                self.push(Part::Pool, pool, None, Change::new(Verb::Remove, format!("pool {pool}"), why));
-            }
         }
         kept
     }
@@ -273,12 +270,16 @@ impl<'a> Builder<'_, 'a> {
             |key: &str| fronts.iter().flat_map(|it| pools.needed(id, it)).any(|it| it.eq_ignore_ascii_case(key));
         let inherited = applied.into_iter().flat_map(|target| target.inherited_rules(self.survey));
         let own_rules: Vec<&BalancingRule> = balancer.rules_of(service.base).iter().copied().chain(inherited).collect();
+        let predecessors = applied.into_iter().flat_map(|target| &target.predecessors);
+        let earlier = predecessors.chain(self.survey.earlier_bases(self.index, service)).copied();
+        let bases: BTreeSet<Base> = earlier.chain([service.base]).collect();
         for family in Family::BOTH {
             let local = balancer.pool(&owner.local_pool(&service.key, service.base, family)).filter(|pool| {
                 own_rules.iter().any(|rule| rule.pools.contains(&pool.key))
                     || is_ours(self.survey, Found::Pool(service, balancer, pool))
             });
-            for pool in local.into_iter().chain(balancer.pool(&owner.own_pool(service.base, family))) {
+            let own = bases.iter().filter_map(|base| balancer.pool(&owner.own_pool(*base, family)));
+            for pool in local.into_iter().chain(own) {
                 let is_needed = is_wanted(&pool.key)
                     || self.survey.is_cluster_pool(&pool.key)
                     || !pool.machines.is_empty()

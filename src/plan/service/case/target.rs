@@ -85,9 +85,14 @@ impl<'a> Target<'a> {
         place.balancer != self.balancer && self.fronts.iter().any(|front| front.place == Some(place))
     }
 
-    /// The link that the Service asks for, unless its frontend has one under another name.
+    /// The link that the Service asks for, or else the one that its frontend has.
     pub fn link(&self, survey: &Survey, service: &Service) -> Option<ResourceId> {
         let (wanted, front) = (self.intent.private_link.as_ref()?, self.front(Family::V4)?);
+        let frontend = survey.balancers[self.balancer].frontend_id(&front.name);
+        let mut links = links::all(survey.azure).into_iter().filter(|_| wanted.name.is_none());
+        if let Some(link) = links.find(|link| link.frontends.contains(&frontend)) {
+            return Some(link.meta.id.clone());
+        }
         let name = wanted.name.clone().unwrap_or_else(|| survey.owner.private_link(&front.name));
         Some(links::group_of(survey.settings, service).resource(Kind::PrivateLink, &name))
     }

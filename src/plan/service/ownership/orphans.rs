@@ -8,7 +8,7 @@ use hashbrown::HashSet;
 use super::format_1;
 use super::ours::{Found, is_ours};
 use crate::model::resource::{Frontend, PublicIp};
-use crate::model::{Base, Kind, ResourceId, ServiceKey, tag};
+use crate::model::{Base, Kind, ResourceId, tag};
 use crate::plan::service::case::Case;
 use crate::plan::service::survey::Survey;
 
@@ -81,15 +81,10 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
             .frontend_by_public_ip
             .get(&ip.meta.id)
             .is_some_and(|it| held.contains(&std::ptr::from_ref(it.frontend)));
-        let is_listed = |key: &str| {
-            key.split_once('/').is_some_and(|(namespace, name)| {
-                survey.cluster.services.contains_key(&ServiceKey::new(namespace, name))
-            })
-        };
         !is_held
             && survey.foreign_user(ip).is_none()
             && !recorded.contains(&ip.meta.id)
-            && !survey.owner.services_in(&ip.meta.tags).any(is_listed)
+            && !survey.owner.services_in(&ip.meta.tags).any(|key| survey.service_named(key).is_some())
             && survey.selectors(ip).next().is_none()
     };
     for ip in survey

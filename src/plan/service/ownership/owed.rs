@@ -1,6 +1,7 @@
 //! Which Service has a right to a public IP of azlb's.
 
 use super::ours::{Found, is_ours};
+use crate::intent::Recorded;
 use crate::model::resource::PublicIp;
 use crate::model::{Role, tag};
 use crate::plan::service::case::Case;
@@ -14,9 +15,12 @@ pub fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
     }
     let is_generated = survey.owner.public_ip_stem(ip.meta.id.name()).is_some();
     // Those further down the service tag only shared it.
-    let is_tagged = survey.owner.services_in(tags).next() == Some(service.key.as_str())
-        || tags.list(tag::RETAINED_FOR).any(|key| key == service.key.as_str());
-    is_generated && case.publishes(ip.address) || is_tagged && is_ours(survey, Found::PublicIp(ip))
+    let first = survey.owner.services_in(tags).next();
+    let is_tagged =
+        first == Some(service.key.as_str()) || tags.list(tag::RETAINED_FOR).any(|key| key == service.key.as_str());
+    let only_shares = matches!(&service.record, Recorded::Present(it) if it.role(&ip.meta.id) == Some(Role::Sharer))
+        && first.and_then(|key| survey.service_named(key)).is_some_and(|first| first.key != service.key);
+    is_generated && case.publishes(ip.address) && !only_shares || is_tagged && is_ours(survey, Found::PublicIp(ip))
 }
 
 /// A Service owns what it is owed, unless it would have to choose between two.
@@ -33,7 +37,7 @@ pub fn is_contested<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> 
     let is_rival = |other: &&PublicIp| {
         other.meta.id != ip.meta.id
             && other.meta.id.group() == ip.meta.id.group()
-            && other.family == ip.family
+            && (other.family, &other.prefix) == (ip.family, &ip.prefix)
             && survey.foreign_user(other).is_none()
     };
     let is_chosen = case.record.role(&ip.meta.id) == Some(Role::Owner) || ip.released_by() == Some(case.service.base);

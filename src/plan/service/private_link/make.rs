@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::intent::{PrivateLink, Service};
 use crate::inventory::{Attempt, Observed};
 use crate::model::resource::{PrivateLinkService, State, Subnet};
-use crate::model::{Document, Family, Kind, Limit, ResourceId, Tags};
+use crate::model::{Collection, Document, Family, Kind, Limit, ResourceId, Tags};
 use crate::plan::json::set_field;
 use crate::plan::service::case::{Blocks, Case, CaseState, HeldFrontend, Step};
 use crate::plan::service::ownership::{Found, is_ours};
@@ -59,6 +59,10 @@ fn ensure<'a>(
     let attached = |link: &&PrivateLinkService| link.frontends.contains(&frontend_id);
     if named.filter(attached).is_none() {
         links::list(azure, &group)?;
+    }
+    // ARM refuses a second link on a frontend, and the first may lie in any group.
+    if named.is_none() && azure.failed_write(&id).is_some() {
+        azure.listed(&Collection::in_subscription(group.subscription(), Kind::PrivateLink)).ok();
     }
     let all = links::all(azure);
     let observed = named.filter(attached).or(all.iter().copied().find(attached));

@@ -7,6 +7,8 @@ mod tests;
 mod upkeep;
 mod wanted;
 
+use std::time::Duration;
+
 use hashbrown::{HashMap, HashSet};
 
 use self::job::Job;
@@ -18,6 +20,8 @@ use crate::plan::service::ownership::{Found, is_ours};
 use crate::plan::service::security::Security;
 use crate::plan::service::survey::{Balancer, Obstacle, Survey};
 use crate::plan::write::{Action, Change, Write};
+
+const LONGEST_USUAL_WRITE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct PublicIps {
@@ -50,12 +54,14 @@ pub fn plan<'a>(
                 write
             }
         };
-        ips.unready.extend(job.tell_users(write.is_some()));
+        let unready = job.tell_users(write.is_some());
+        let may_hang = survey.azure.write_time(&id) > LONGEST_USUAL_WRITE;
+        ips.troubled.extend(unready.iter().map(|(case, _)| *case).filter(|it| may_hang || states[*it].is_troubled()));
+        ips.unready.extend(unready);
         writes.extend(write.filter(|_| !survey.azure.is_resting(&id)));
     }
     cases.iter().filter(|case| case.is_active()).for_each(|case| note_absences(survey, case, &mut states[case.id]));
     unblock_balancers(survey, &mut writes);
-    ips.troubled = ips.unready.iter().map(|(id, _)| *id).filter(|id| states[*id].is_troubled()).collect();
     // One that is still on a frontend is for the load balancer to let go of.
     Step::new(cases, ips, writes, states, |case, state| {
         case.record

@@ -180,6 +180,7 @@ impl Claims {
                     state,
                 };
                 let additional = case.iter().flat_map(|(_, case)| &case.service.selection.additional);
+                let additional = additional.filter(|it| Family::of(**it) == family);
                 let at = address.iter().chain(additional).map(|it| flow(Claim::Address(*it), rule.spec.frontend_port));
                 for flow in at.chain(rule.node_port().map(|port| flow(Claim::Nodes, port.into()))) {
                     self.flows.entry(flow.to).or_default().push(flow);
@@ -213,7 +214,8 @@ impl Claims {
         };
         let has_flow = self.flows(Claim::Address(address), rule).next().is_some();
         // A denial that outlasts all allow rules is no other cluster's either.
-        (!self.admitted.contains(&address) || has_flow || rule.destinations.iter().any(is_own))
+        let is_alone = rule.destinations.iter().all(|it| self.additional.contains(&it.addr()));
+        (!self.admitted.contains(&address) || has_flow || is_alone || rule.destinations.iter().any(is_own))
             .then_some(Claim::Address(address))
     }
 

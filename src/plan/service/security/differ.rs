@@ -85,7 +85,7 @@ impl<'d> Differ<'d, '_> {
     }
 
     pub fn is_too_early_to_lift(&self, claim: Claim, rule: &SecurityRule) -> bool {
-        let may_be_opening = |index: &CaseId| self.survey.is_being_placed(self.cases[*index].service.base);
+        let may_be_opening = |index: &CaseId| self.survey.may_have_unseen_rules(self.cases[*index].service.base);
         claim != Claim::Nodes
             && (self.claims.claimers(claim).iter().any(may_be_opening) || self.claims.has_ending_flow(claim, rule))
     }

@@ -88,7 +88,7 @@ impl Differ<'_, '_> {
             let case = cases.get(&base).map(|index| &self.cases[*index]);
             if case.is_some_and(|case| case.service.paused) {
                 ports.remove(&key);
-            } else if survey.is_being_placed(base) || case.is_some_and(|case| !case.is_active()) {
+            } else if survey.may_have_unseen_rules(base) || case.is_some_and(|case| !case.is_active()) {
                 ports.entry(key).or_default().extend(rule.ports.iter().cloned());
             }
         }

@@ -95,7 +95,10 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
         states[case.id].rely_on(survey, id);
         let refusal = fence::refusal(case);
         let may_open = !is_current && wants::may_be_exposed(survey, case) || wants::awaits_frontend(survey, case);
-        security.waiting.extend((refusal.is_some() || wants::is_restricted(case) && may_open).then_some(case.id));
+        // What a failed write shows does not admit the traffic on its new path.
+        let may_drop = !survey.azure.is_settled(id, case.service.base) && wants::changes_path(survey, case);
+        let waits = refusal.is_some() || wants::is_restricted(case) && may_open || may_drop;
+        security.waiting.extend(waits.then_some(case.id));
         states[case.id].obstacles.extend(refusal);
     }
     if let Some(group) = observed.present() {

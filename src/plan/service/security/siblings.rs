@@ -5,16 +5,17 @@ use std::net::IpAddr;
 
 use ipnet::IpNet;
 
+use super::claims::{Claim, Flow};
 use super::differ::{Differ, Wanted};
 use super::fence::{self, Fence};
 use super::wants::{self, Destinations, NodeSets, Shape};
-use crate::model::resource::{BalancingRule, SecurityRule};
+use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
 use crate::plan::service::case::{CaseId, each};
 use crate::plan::service::pools::Pools;
-use crate::plan::service::survey::{Balancer, Groups};
+use crate::plan::service::survey::Groups;
 
-impl<'d, 'a> Differ<'d, 'a> {
+impl<'d> Differ<'d, '_> {
     pub fn denials(&self) -> Vec<&'d SecurityRule> {
         self.group.rules.iter().filter(|it| !it.allow && self.survey.owner.manages_security_rule(&it.name)).collect()
     }
@@ -80,7 +81,7 @@ impl<'d, 'a> Differ<'d, 'a> {
         }
     }
 
-    /// The same for Services that are kept or have vanished, in the write that would shut them out.
+    /// The same for rules that no served Service asks for as they are, in the write that would shut them out.
     pub fn admit_kept_siblings(&mut self) {
         let (owner, denials) = (self.survey.owner, self.denials());
         let wanted = Family::BOTH.into_iter().filter_map(|it| self.wants.get(&owner.deny_rule(it).to_lowercase()));
@@ -90,18 +91,14 @@ impl<'d, 'a> Differ<'d, 'a> {
             .filter(|(address, _)| !denials.iter().any(|rule| rule.lists(&(*address).into())))
             .collect();
         let mut ports = BTreeMap::<_, BTreeSet<String>>::new();
-        for (balancer, rule) in if new.is_empty() { Vec::new() } else { self.kept_internal_rules() } {
-            // A rule for all ports would undo the denial.
-            if let Ok(port @ 1..) = u16::try_from(rule.spec.frontend_port)
-                && let Some(address) = balancer.frontend(&rule.frontend).and_then(|it| it.private_address)
+        // A rule for all ports would undo the denial.
+        let flows = self.claims.unasked.values().flatten().filter(|it| it.is_held() && it.internal && it.port != 0);
+        for flow in flows.filter(|flow| flow.lands && self.relies_on_default(flow)) {
+            if let Claim::Address(address) = flow.to
                 && let Some(case) = new.get(&address)
-                && rule.is_floating()
-                && !self.has_allow_rule(rule, address, port)
+                && !self.has_allow_rule(flow, address)
             {
-                ports
-                    .entry((*case, rule.base, address, rule.security_protocol()))
-                    .or_default()
-                    .insert(port.to_string());
+                ports.entry((*case, flow.base, address, flow.protocol)).or_default().insert(flow.port.to_string());
             }
         }
         for ((case, _, address, protocol), ports) in ports {
@@ -110,24 +107,17 @@ impl<'d, 'a> Differ<'d, 'a> {
         }
     }
 
-    fn kept_internal_rules(&self) -> Vec<(&'d Balancer<'a>, &'a BalancingRule)> {
-        // The operator writes the rules of a Service without `access`.
-        let active = self.cases.iter().filter(|case| {
-            case.is_active()
-                || case.service.intent().is_some_and(|it| it.access.is_none())
-                || wants::restriction(case).is_some_and(|access| access.deny_others)
-        });
-        let predecessors =
-            active.clone().filter_map(|case| case.target()).flat_map(|it| it.predecessors.iter().copied());
-        let planned: BTreeSet<Base> = active.map(|case| case.service.base).chain(predecessors).collect();
-        let internal = self.survey.balancers.iter().filter(|balancer| balancer.internal);
-        let rules = internal.flat_map(|balancer| balancer.rules().iter().map(move |rule| (balancer, rule)));
-        rules.filter(|(_, rule)| rule.base.is_some_and(|base| !planned.contains(&base))).collect()
+    /// The operator writes the rules of a Service without `access`.
+    fn relies_on_default(&self, flow: &Flow) -> bool {
+        flow.case.map(|index| &self.cases[index]).is_none_or(|case| {
+            case.service.intent().is_none_or(|it| it.access.is_some())
+                && wants::restriction(case).is_none_or(|access| !access.deny_others)
+        })
     }
 
     /// Whether the Service has sources of its own.
-    fn has_allow_rule(&self, rule: &BalancingRule, address: IpAddr, port: u16) -> bool {
+    fn has_allow_rule(&self, flow: &Flow, address: IpAddr) -> bool {
         let mut ours = self.group.rules.iter().filter(|it| self.survey.owner.may_edit_security_rule(&it.name));
-        ours.any(|it| it.allow && it.concerns(rule.security_protocol(), port) && it.lists(&address.into()))
+        ours.any(|it| it.allow && it.concerns(flow.protocol, flow.port) && it.lists(&address.into()))
     }
 }

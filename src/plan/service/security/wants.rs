@@ -275,7 +275,9 @@ pub fn destinations(survey: &Survey, case: &Case, pools: &Pools, sets: &mut Node
             addresses.extend(old.filter_map(|held| held.address).filter(|address| case.publishes(Some(*address))));
         }
         let additional = case.service.selection.additional.iter().filter(|address| Family::of(**address) == family);
-        addresses.extend(additional.filter(|_| front.is_some()));
+        // Other clusters list it too, so only a destination of its own in the same rule shows that the entry is ours.
+        let is_in_company = front.is_some() && (on_nodes || !addresses.is_empty());
+        addresses.extend(additional.filter(|_| is_in_company));
         addresses.sort();
         addresses.dedup();
         let nodes = front.filter(|_| on_nodes).map(|_| sets.of(survey, pools, case.service.base, Some(case), family));

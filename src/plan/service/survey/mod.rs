@@ -18,9 +18,9 @@ pub use self::balancer::{Balancer, BalancerId};
 pub use self::groups::Groups;
 pub use self::obstacle::{Obstacle, SYNC_FAILED, write_failure};
 use crate::config::Settings;
-use crate::intent::Service;
+use crate::intent::{Recorded, Service};
 use crate::inventory::{ClusterState, Observed, Reader};
-use crate::model::resource::{Frontend, PublicIp, SecurityGroup, View};
+use crate::model::resource::{Frontend, PublicIp, SecurityGroup, State, View};
 use crate::model::{Base, Collection, ErrorClass, Family, Kind, Owner, ResourceGroup, ResourceId, ServiceKey, tag};
 
 pub struct Survey<'a> {
@@ -164,6 +164,12 @@ impl<'a> Survey<'a> {
         self.earlier_bases = all.filter(|(_, base)| !self.live.contains_key(base)).collect();
     }
 
+    /// The Service that a tag names as `namespace/name`.
+    pub fn service_named(&self, key: &str) -> Option<&'a Service> {
+        let (namespace, name) = key.split_once('/')?;
+        self.cluster.services.get(&ServiceKey::new(namespace, name))
+    }
+
     /// The bases under which earlier Services of this name left frontends or rules on a load balancer.
     pub fn earlier_bases(&self, balancer: BalancerId, service: &'a Service) -> &[Base] {
         self.earlier_bases.of(&(balancer, service.key.as_str()))
@@ -298,6 +304,17 @@ impl<'a> Survey<'a> {
     /// Whether a write is putting a Service on a load balancer.
     pub fn is_being_placed(&self, base: Base) -> bool {
         self.unconfirmed.of(&base).iter().any(|id| id.kind() == Kind::LoadBalancer)
+    }
+
+    /// Whether a Service may have rules in effect that its load balancers do not show, as while a write runs or after
+    /// it has failed.
+    pub fn may_have_unseen_rules(&self, base: Base) -> bool {
+        let is_its = |balancer: &Balancer| match self.live.get(&base).map(|service| &service.record) {
+            Some(Recorded::Present(record)) => record.frontends().any(|id| id.is_inside(&balancer.id)),
+            _ => true,
+        };
+        let is_changing = |balancer: &&Balancer| balancer.doc.is_some_and(|doc| doc.meta.state != State::Succeeded);
+        self.is_being_placed(base) || self.balancers.iter().filter(is_changing).any(is_its)
     }
 
     /// Whether ARM refused a load balancer's last write for the state of something that it refers to.
