@@ -75,7 +75,9 @@ impl World {
     /// A link cannot be renamed or switched off, so a Service has it from the start or not at all.
     fn add_link(&mut self, wish: &mut Wish) {
         (wish.internal, wish.address, wish.families, wish.local) = (true, Address::Subnet, vec![Family::V4], false);
-        wish.extras.extend([Extra::Link].into_iter().chain(self.random.bool().then_some(Extra::TunedLink)));
+        // A retained frontend keeps its link, and with that its name.
+        self.had_plain_link |= self.random.bool();
+        wish.extras.extend([Extra::Link].into_iter().chain((!self.had_plain_link).then_some(Extra::TunedLink)));
     }
 
     fn vary(&mut self, key: &ServiceKey, wish: &mut Wish) {

@@ -33,6 +33,7 @@ pub struct World {
     /// The Service whose public IP may not be used while the trouble lasts, so that nobody new can share it.
     pub forbidden: Option<ServiceKey>,
     pub had_tag_policy: bool,
+    pub had_plain_link: bool,
     ledger: Arc<Mutex<Ledger>>,
     telemetry: Telemetry,
     kill: Arc<Notify>,
@@ -87,6 +88,7 @@ impl World {
             lists_lag,
             forbidden: None,
             had_tag_policy: false,
+            had_plain_link: false,
             ledger: Arc::default(),
             telemetry: Telemetry::default(),
             kill: Arc::default(),

@@ -78,11 +78,7 @@ pub fn of<'a>(
 
 /// Whether a Service still asks for the traffic that a rule carries.
 fn is_asked_for(case: &Case, observed: &BalancingRule) -> bool {
-    let carries = |rule: &Rule| {
-        ports::transport(rule.protocol) == observed.spec.protocol
-            && i32::from(rule.frontend_port) == observed.spec.frontend_port
-    };
-    case.target().is_some_and(|target| target.intent.rules.iter().any(carries))
+    case.target().is_some_and(|target| target.intent.rules.iter().any(|rule| ports::carries(rule, observed)))
 }
 
 struct Builder<'b, 'a> {

@@ -3,6 +3,7 @@
 use azure_mgmt_network::package_2024_03::models::TransportProtocol;
 
 use crate::intent::{Rule, RuleProtocol};
+use crate::model::resource::BalancingRule;
 
 pub fn transport(protocol: RuleProtocol) -> TransportProtocol {
     match protocol {
@@ -10,6 +11,11 @@ pub fn transport(protocol: RuleProtocol) -> TransportProtocol {
         RuleProtocol::Udp => TransportProtocol::Udp,
         RuleProtocol::All => TransportProtocol::All,
     }
+}
+
+/// Whether both take the same traffic.
+pub fn carries(rule: &Rule, observed: &BalancingRule) -> bool {
+    transport(rule.protocol) == observed.spec.protocol && i32::from(rule.frontend_port) == observed.spec.frontend_port
 }
 
 pub fn describe_port(rule: &Rule) -> String {

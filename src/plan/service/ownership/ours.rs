@@ -3,7 +3,7 @@
 use crate::intent::{Goal, Recorded, Service};
 use crate::model::Base;
 use crate::model::resource::{BalancingRule, Pool, PrivateLinkService, PublicIp};
-use crate::plan::service::survey::{Balancer, Place, Survey};
+use crate::plan::service::survey::{Balancer, Survey};
 
 pub enum Found<'f, 'a> {
     PublicIp(&'f PublicIp),
@@ -35,12 +35,13 @@ pub fn is_ours(survey: &Survey, found: Found) -> bool {
         // Anybody may have a pool named after a namespace and a Service, so the name alone proves nothing.
         Found::Pool(service, balancer, pool) => {
             // A restored Service has no record. Its former self made pool and frontend together, before any rule.
-            let mut earlier = survey.public_ips_listing(service).iter().filter(|ip| survey.creator(ip).is_none());
-            let is_unfinished =
-                |place: &Place| place.balancer == balancer.number && balancer.rules_on(place.frontend).is_empty();
+            let adopted = survey.public_ips_listing(service).iter().filter(|ip| survey.creator(ip).is_none());
+            let public = adopted.filter_map(|ip| survey.frontend_by_public_ip.get(&ip.meta.id));
+            let public = public.filter(|place| place.balancer == balancer.number).map(|place| &place.frontend);
+            let named = survey.earlier_bases(balancer.number, service).iter().flat_map(|it| balancer.frontends_of(*it));
             matches!(&service.record, Recorded::Present(record) if record.has(&balancer.pool_id(&pool.name)))
                 || balancer.is_filling(&pool.name)
-                || earlier.any(|ip| survey.frontend_by_public_ip.get(&ip.meta.id).is_some_and(is_unfinished))
+                || public.chain(named).any(|frontend| balancer.rules_on(frontend).is_empty())
         }
     }
 }

@@ -66,6 +66,7 @@ fn ensure<'a>(
     }
     let all = links::all(azure);
     let observed = named.filter(attached).or(all.iter().copied().find(attached));
+    observed.inspect(|link| _ = azure.known::<PrivateLinkService>(&link.meta.id));
     match (observed, named) {
         (Some(link), _) if !may_configure(survey, service, wanted, link, &id)? => return Ok(None),
         (Some(link), _) => id = link.meta.id.clone(),
@@ -93,7 +94,6 @@ fn ensure<'a>(
     if observed.is_some_and(|link| {
         is_met_by(wanted, &subnet_id, link) && link.meta.tags == tags && link.meta.state != State::Failed
     }) {
-        azure.known::<PrivateLinkService>(&id);
         return Ok(None);
     }
 

@@ -9,11 +9,12 @@ use ipnet::IpNet;
 
 use super::closing::Closings;
 use super::wants;
+use crate::intent::Rule;
 use crate::model::resource::{SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
-use crate::plan::service::case::{Case, CaseId, Front, each};
+use crate::plan::service::case::{Case, CaseId, Front, each, ports};
 use crate::plan::service::pools::Pools;
-use crate::plan::service::survey::{BalancerId, Survey};
+use crate::plan::service::survey::{BalancerId, Place, Survey};
 
 /// What a destination is to this cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -295,14 +296,24 @@ fn lasting_flows<'a>(
     index: CaseId,
     case: &Case<'a>,
 ) -> impl Iterator<Item = ((BalancerId, &'a str), FlowState)> {
-    case.target().into_iter().flat_map(move |target| {
-        target.intent.rules.iter().filter_map(move |rule| {
-            let old = survey.balancers[target.balancer].rule(&rule.name)?;
-            let is_on_target =
-                target.fronts.iter().filter_map(|it| it.frontend_on(target.balancer)).any(|it| it.key == old.frontend);
-            let is_rerouted = target.intent.access.is_some() && wants::is_rerouted(old, rule);
-            let state = if is_rerouted { FlowState::Rerouted(index) } else { FlowState::Wanted(index) };
-            is_on_target.then_some(((target.balancer, old.key.as_str()), state))
-        })
+    let wanted = case.target().into_iter().flat_map(|target| &target.intent.rules);
+    let by_name: HashMap<String, &Rule> = wanted.map(|rule| (rule.name.to_lowercase(), rule)).collect();
+    let on_each =
+        survey.balancers.iter().flat_map(|it| it.rules_of(case.service.base).iter().map(move |old| (it, *old)));
+    on_each.filter_map(move |(balancer, old)| {
+        let (target, frontend) = (case.target()?, balancer.frontend(&old.frontend)?);
+        let intent = target.intent;
+        let state = if target.uses(Place { balancer: balancer.number, frontend }) {
+            let new = *by_name.get(&old.key)?;
+            let is_rerouted = intent.access.is_some() && wants::is_rerouted(old, new);
+            if is_rerouted { FlowState::Rerouted(index) } else { FlowState::Wanted(index) }
+        } else {
+            // Its old address serves until the new one does, and the rules for that may not cover it.
+            let new = intent.rules.iter().find(|new| ports::carries(new, old))?;
+            let is_covered = balancer.internal == intent.is_internal() && !wants::is_rerouted(old, new);
+            let lingers = case.publishes(survey.address_of(frontend)) && (balancer.internal || !intent.is_internal());
+            (intent.access.is_some() && lingers && !is_covered).then_some(FlowState::Rerouted(index))?
+        };
+        Some(((balancer.number, old.key.as_str()), state))
     })
 }

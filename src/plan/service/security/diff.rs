@@ -44,6 +44,10 @@ pub fn between<'a>(
         claims,
         group,
         by_port: by_port.filter(|(_, rule)| rule.sources != [wants::PROBES]).collect(),
+        unsettled: (cases.iter().filter_map(|case| Some((case, case.target()?))))
+            .filter(|(_, target)| survey.balancers[target.balancer].is_unsettled())
+            .map(|(case, target)| (case, target.intent))
+            .collect(),
         wants: Wants::new(),
         carriers: HashSet::new(),
         edits: Vec::new(),

@@ -10,7 +10,9 @@ use ipnet::IpNet;
 
 use super::claims::{Claim, Claims, is_host};
 use super::edit::{Edit, Op};
-use super::wants::{Destinations, Networks, Shape};
+use super::narrow;
+use super::wants::{self, Destinations, Networks, Shape};
+use crate::intent::Intent;
 use crate::model::resource::{SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
 use crate::plan::service::case::{Case, CaseId};
@@ -57,6 +59,8 @@ pub struct Differ<'d, 'a> {
     pub group: &'d SecurityGroup,
     /// The allow rules of azlb's kind, but for those for probes.
     pub by_port: Groups<u16, &'d SecurityRule>,
+    /// The served Services whose load balancer is not at rest.
+    pub unsettled: Vec<(&'d Case<'a>, &'a Intent)>,
     pub wants: Wants,
     /// The keys of stored rules that admit something wanted to the nodes, each alone and with the case that wants it.
     pub carriers: HashSet<(&'d str, Option<CaseId>)>,
@@ -90,6 +94,23 @@ impl<'d> Differ<'d, '_> {
             && (self.claims.claimers(claim).iter().any(may_be_opening) || self.claims.has_ending_flow(claim, rule))
     }
 
+    /// A load balancer whose write runs or has failed shows a rule's new path, while the traffic takes the old one.
+    fn may_still_admit(&self, claim: Claim, rule: &SecurityRule) -> bool {
+        self.unsettled.iter().any(|(case, intent)| {
+            let was_its_path = match claim {
+                Claim::Address(address) => self.claims.is_claimed_by(address, case.id),
+                Claim::Nodes => true,
+            };
+            let on_nodes = claim == Claim::Nodes;
+            let mut ports = wants::ports_by_protocol(intent, on_nodes);
+            was_its_path
+                && rule.family().is_some_and(|family| wants::lands_on_nodes(intent, family) != on_nodes)
+                && ports
+                    .any(|(protocol, all)| rule.protocol == protocol && all.iter().any(|it| rule.ports.contains(it)))
+                && wants::restriction(case).and_then(|access| narrow::sources(rule, access)).is_none()
+        })
+    }
+
     /// A rule `is_restated` where the wants say all that has to stay of it on the nodes.
     pub fn strip(&mut self, rule: &'d SecurityRule, is_restated: bool, unfenced: &BTreeSet<Family>) {
         if let Some(base) = Base::leading(&rule.name) {
@@ -109,6 +130,7 @@ impl<'d> Differ<'d, '_> {
         }
         let is_replaced = !rule.allow || is_restated && !self.wants.contains_key(&rule.key);
         unwanted.retain(|claim, _| *claim == Claim::Nodes && is_replaced || !self.claims.must_stay(*claim, rule));
+        unwanted.retain(|claim, _| !rule.allow || !self.may_still_admit(*claim, rule));
         for (claim, destinations) in unwanted {
             let on_nodes = claim == Claim::Nodes;
             let is_routine = on_nodes && !wanted.node_sets.is_empty();

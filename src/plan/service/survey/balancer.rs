@@ -176,6 +176,11 @@ impl<'a> Balancer<'a> {
         self.doc.is_some_and(|doc| doc.meta.state == State::Failed)
     }
 
+    /// What it shows may not be in effect.
+    pub fn is_unsettled(&self) -> bool {
+        self.doc.is_some_and(|doc| doc.meta.state != State::Succeeded)
+    }
+
     pub fn is_preconfigured(&self, settings: &Settings) -> bool {
         if self.internal { settings.preconfigured.internal } else { settings.preconfigured.public }
     }

@@ -20,7 +20,7 @@ pub use self::obstacle::{Obstacle, SYNC_FAILED, write_failure};
 use crate::config::Settings;
 use crate::intent::{Recorded, Service};
 use crate::inventory::{ClusterState, Observed, Reader};
-use crate::model::resource::{Frontend, PublicIp, SecurityGroup, State, View};
+use crate::model::resource::{Frontend, PublicIp, SecurityGroup, View};
 use crate::model::{Base, Collection, ErrorClass, Family, Kind, Owner, ResourceGroup, ResourceId, ServiceKey, tag};
 
 pub struct Survey<'a> {
@@ -171,7 +171,7 @@ impl<'a> Survey<'a> {
     }
 
     /// The bases under which earlier Services of this name left frontends or rules on a load balancer.
-    pub fn earlier_bases(&self, balancer: BalancerId, service: &'a Service) -> &[Base] {
+    pub fn earlier_bases<'s>(&'s self, balancer: BalancerId, service: &'s Service) -> &'s [Base] {
         self.earlier_bases.of(&(balancer, service.key.as_str()))
     }
 
@@ -313,8 +313,7 @@ impl<'a> Survey<'a> {
             Some(Recorded::Present(record)) => record.frontends().any(|id| id.is_inside(&balancer.id)),
             _ => true,
         };
-        let is_changing = |balancer: &&Balancer| balancer.doc.is_some_and(|doc| doc.meta.state != State::Succeeded);
-        self.is_being_placed(base) || self.balancers.iter().filter(is_changing).any(is_its)
+        self.is_being_placed(base) || self.balancers.iter().filter(|it| it.is_unsettled()).any(is_its)
     }
 
     /// Whether ARM refused a load balancer's last write for the state of something that it refers to.
