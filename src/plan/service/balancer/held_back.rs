@@ -16,16 +16,16 @@ pub fn tell(
     state: &mut CaseState,
 ) {
     let id = &survey.balancers[batch.balancer].id;
-    if batch.retires && emptiness != Emptiness::Stuck || batch.retires_next || batch.is_awaited {
-        // Each start looks again whether the load balancer can go, which is no news to a Service that serves elsewhere.
-        let stands = case.target().is_some() && case.service.condition.as_ref().is_some_and(|it| it.ready);
-        if stands && batch.retires && !survey.azure.failed_write(id).is_some_and(FailedWrite::is_worth_telling) {
-            return state.hold(Obstacle::Unknown(None));
-        }
-        return state.await_write(survey, Blocks::Finishing, id);
-    }
+    let may_go = batch.retires && emptiness != Emptiness::Stuck || batch.retires_next || batch.is_awaited;
     // The next write may bring another frontend, or leave the load balancer empty.
-    if batch.edits().next().is_some() || survey.azure.is_being_written(id) {
+    let may_change = batch.edits().next().is_some() || survey.azure.is_being_written(id);
+    // Each start looks again whether the load balancer can go, which is no news to a Service that serves elsewhere.
+    let stands = case.target().is_some_and(|it| it.fronts.iter().all(|front| front.frontend_on(it.balancer).is_some())) && case.service.condition.as_ref().is_some_and(|it| it.ready);
+    if (may_go || may_change) && stands && !survey.azure.failed_write(id).is_some_and(FailedWrite::is_worth_telling) {
+        return state.hold(Obstacle::Unknown(None));
+    } else if may_go {
+        return state.await_write(survey, Blocks::Finishing, id);
+    } else if may_change {
         return state.wait(Blocks::Finishing, id.label());
     }
     let here = case.frontends.iter().filter(|held| held.place.balancer == batch.balancer);
