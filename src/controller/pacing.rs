@@ -8,8 +8,9 @@ use std::time::Duration;
 
 use super::gathering::BURST_GAP;
 use crate::cluster::{FinalizerEdit, ServicePatch};
+use crate::inventory::{ClusterState, Read};
 use crate::model::{Base, Kind, Precondition, ResourceId};
-use crate::plan::{Verb, Write};
+use crate::plan::{Change, Verb, Write};
 
 const LONGEST_BURST: Duration = Duration::from_secs(1);
 /// A public IP that takes longer than this may take for ever, and nothing waits for it.
@@ -29,10 +30,9 @@ pub struct Pacing {
     created: BTreeSet<ResourceId>,
     /// How long the last one took. A write is held for twice that.
     creation_time: Duration,
-    /// All Services that were in either state lately, and when the last of them got a step further.
-    newcomers: BTreeSet<Base>,
+    /// When a new Service last got past either step.
     last_arrival: Duration,
-    /// They are or were a crowd, which goes in one write.
+    /// So many came at once that they go in one write.
     is_crowd: bool,
     last_request: Option<Duration>,
     held_since: BTreeMap<ResourceId, Duration>,
@@ -48,7 +48,6 @@ impl Pacing {
     pub fn patch_began(&mut self, patch: &ServicePatch) {
         if matches!(patch.finalizer, Some(FinalizerEdit::Add(_))) {
             self.admitting.insert(Base::from_uid(&patch.uid));
-            self.newcomers.insert(Base::from_uid(&patch.uid));
         }
     }
 
@@ -59,9 +58,9 @@ impl Pacing {
     }
 
     pub fn write_began(&mut self, Write { attempt, precondition, .. }: &Write, now: Duration) {
+        self.held_since.remove(&attempt.id);
         if attempt.id.kind() == Kind::PublicIp && *precondition == Precondition::Absent {
             self.creating.insert(attempt.id.clone(), now);
-            self.newcomers.extend(attempt.causes.keys());
         }
     }
 
@@ -73,39 +72,50 @@ impl Pacing {
         }
     }
 
-    /// Takes the writes that should wait out of a plan. `is_unread` tells whether a new public IP has yet to be seen.
-    pub fn hold(&mut self, writes: &mut Vec<Write>, now: Duration, is_unread: impl Fn(&ResourceId) -> bool) {
-        self.created.retain(is_unread);
+    /// Takes the writes that should wait out of a plan, and returns the resources that wait for a crowd. `reads` are
+    /// the plan's.
+    pub fn hold(
+        &mut self,
+        writes: &mut Vec<Write>,
+        reads: &BTreeSet<Read>,
+        cluster: &ClusterState,
+        now: Duration,
+    ) -> Vec<ResourceId> {
+        self.created.retain(|id| reads.contains(&Read::Resource(id.clone())));
         let is_creating = self.creating.values().any(|at| now - *at < LONGEST_CREATION) || !self.created.is_empty();
         let are_coming = !(self.admitting.is_empty() && self.creating.is_empty() && self.created.is_empty());
-        if !are_coming && now > self.last_arrival + CROWD_GAP {
-            (self.newcomers, self.is_crowd) = Default::default();
-        }
+        self.is_crowd &= are_coming || now <= self.last_arrival + CROWD_GAP;
         self.is_crowd |= self.admitting.len() + self.creating.len() >= CROWD;
-        let burst_ends = self.last_request.map(|at| at + BURST_GAP);
-
-        let (held_before, mut deadline) = (std::mem::take(&mut self.held_since), None::<Duration>);
+        // A write drops out of the plans while its resource is read again.
+        self.held_since.retain(|id, _| self.is_crowd || writes.iter().any(|write| write.attempt.id == *id));
+        let is_for_a_new_service = |change: &Change| {
+            let service = change.service.as_ref().and_then(|key| cluster.services.get(key));
+            service.is_some_and(|service| service.published.is_empty())
+        };
+        let mut crowded = Vec::new();
+        self.deadline = None;
         writes.retain(|Write { attempt, changes, .. }| {
             if !is_shared(&attempt.id) || attempt.causes.is_empty() {
                 return true;
             }
-            let since = held_before.get(&attempt.id).copied().unwrap_or(now);
-            // Closing never waits for opening.
-            let opens = changes.iter().all(|change| change.verb != Verb::Remove);
-            let for_addresses = (is_creating && opens && !self.is_crowd).then(|| since + 2 * self.creation_time);
-            let is_the_crowds =
-                are_coming && self.is_crowd && attempt.causes.keys().all(|it| self.newcomers.contains(it));
-            let for_the_crowd =
-                (is_the_crowds && opens).then(|| (self.last_arrival + CROWD_GAP).min(since + LONGEST_CROWD));
-            let for_the_burst = burst_ends.map(|end| end.min(since + LONGEST_BURST));
-            let until = for_addresses.max(for_the_crowd).max(for_the_burst).filter(|until| *until > now);
-            if let Some(until) = until {
-                self.held_since.insert(attempt.id.clone(), since);
-                deadline = Some(deadline.map_or(until, |earlier| earlier.min(until)));
-            }
-            until.is_none()
+            let since = *self.held_since.entry(attempt.id.clone()).or_insert(now);
+            // An internal load balancer has no public IP to wait for.
+            let is_awaited =
+                !self.admitting.is_empty() || attempt.id.kind() != Kind::LoadBalancer || !attempt.touches.is_empty();
+            let for_others = match self.is_crowd {
+                // Closing never waits for opening.
+                _ if changes.iter().any(|change| change.verb == Verb::Remove) => None,
+                false => is_creating.then(|| since + 2 * self.creation_time),
+                true => (are_coming && is_awaited && changes.iter().all(is_for_a_new_service))
+                    .then(|| (self.last_arrival + CROWD_GAP).min(since + LONGEST_CROWD)),
+            };
+            let for_the_burst = self.last_request.map(|at| (at + BURST_GAP).min(since + LONGEST_BURST));
+            let Some(until) = for_others.max(for_the_burst).filter(|until| *until > now) else { return true };
+            self.deadline = Some(self.deadline.map_or(until, |earlier| earlier.min(until)));
+            crowded.extend(self.is_crowd.then(|| attempt.id.clone()));
+            false
         });
-        self.deadline = deadline;
+        crowded
     }
 }
 

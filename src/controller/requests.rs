@@ -45,14 +45,14 @@ pub async fn write_pool(
     mut precondition: Precondition,
     planned_on: Option<Document>,
 ) -> Result<Option<Pool>, ArmError> {
-    let read = async || Pool::at_rest(arm.get(id).await.ok()??);
+    let read = async || arm.get(id).await.map(|found| found.and_then(Pool::at_rest));
     if let Some(planned_on) = planned_on {
-        let same = read().await.filter(|(pool, _)| content(&pool.raw) == content(&planned_on));
-        let outdated = || ArmError::new(412, "PreconditionFailed", "The pool may have changed since it was read.");
-        precondition = same.ok_or_else(outdated)?.1.precondition();
+        let same = read().await?.filter(|(pool, _)| content(&pool.raw) == content(&planned_on));
+        let outdated = || ArmError::new(412, "PreconditionFailed", "The pool has changed since it was read.");
+        precondition = Precondition::Unchanged(same.and_then(|(_, meta)| meta.etag).ok_or_else(outdated)?);
     }
     arm.put(id, body, &precondition).await?;
-    Ok(read().await.map(|(pool, _)| pool))
+    Ok(read().await.ok().flatten().map(|(pool, _)| pool))
 }
 
 fn content(pool: &Document) -> Value {

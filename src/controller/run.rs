@@ -354,10 +354,15 @@ impl<'c> Loop<'c> {
             self.said.report_orphans(orphans);
         }
 
+        self.pacing.deadline = None;
         if controller.dry_run {
             self.said.rehearse(&writes, reads.is_empty());
         } else if !is_paused {
-            self.pacing.hold(&mut writes, now, |id| reads.contains(&Read::Resource(id.clone())));
+            for id in self.pacing.hold(&mut writes, &reads, &self.observer.cluster, now) {
+                if self.observer.inventory.let_members_go_first(id) {
+                    self.pacing.deadline = Some(now);
+                }
+            }
             writes.into_iter().for_each(|write| self.start_write(write, now));
             self.queued.extend(queued);
         }

@@ -36,7 +36,11 @@ impl FailedWrite {
 
     /// Whether there is reason to think that the next try fails too.
     pub fn is_lasting(&self) -> bool {
-        self.failures > 1 || self.is_worth_telling() || self.error.class() == ErrorClass::GoingAway
+        self.is_repeated() || self.is_worth_telling() || self.error.class() == ErrorClass::GoingAway
+    }
+
+    pub fn is_repeated(&self) -> bool {
+        self.failures > 1
     }
 
     pub fn is_worth_telling(&self) -> bool {

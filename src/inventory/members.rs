@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::entry::Freshness;
 use super::state::Inventory;
 use crate::model::resource::{LoadBalancer, Pool, Resource, State, View};
-use crate::model::{Document, ResourceId};
+use crate::model::{Document, Kind, ResourceId};
 
 /// A load balancer is read once no member was written for this long, for each member that it has.
 const QUIET_PER_MEMBER: Duration = Duration::from_millis(20);
@@ -43,6 +43,11 @@ impl Inventory {
         if unseen.count < members {
             self.entry(id).freshness = Freshness::Stale;
         }
+    }
+
+    /// A write that is held back must not hold a load balancer's members. Returns whether that is news.
+    pub fn let_members_go_first(&mut self, id: ResourceId) -> bool {
+        id.kind() == Kind::LoadBalancer && self.members_turn.insert(id)
     }
 
     pub(super) fn end_quiet(&mut self) {

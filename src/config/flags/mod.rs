@@ -54,7 +54,7 @@ pub struct CommonFlags {
     /// Serve only Services of this spec.loadBalancerClass, beside another controller
     #[arg(long, may_be_empty = "CLASS", value_parser = values::class)]
     pub load_balancer_class: OrEmpty<String>,
-    /// What happens to a public IP when its Service is deleted: Delete or Retain
+    /// What happens to an address when its Service is deleted: Delete or Retain
     #[arg(long, value_name = "POLICY", default_value = "Delete", value_parser = values::reclaim_policy)]
     pub default_reclaim_policy: ReclaimPolicy,
     /// An annotation for every Service that lacks it; may be repeated

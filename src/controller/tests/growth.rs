@@ -92,8 +92,11 @@ async fn addresses_that_queue_for_the_quota_share_one_write_and_hold_up_no_other
     let web = rig.serve("web", json!({})).await;
     rig.azure.clear_calls();
     let keys = Vec::from_iter((0..350).map(|number| rig.create(&format!("s{number}"), json!({}))));
-    rig.wait(5).await;
+    rig.wait(3).await;
     assert_eq!(rig.azure.writes_to(Kind::LoadBalancer), 0);
+    rig.add_vm("w3");
+    rig.wait(4).await;
+    rig.assert_served_by(&web, &["w1", "w2", "w3"]);
     rig.cluster.merge(&web, annotated(&[("azure-load-balancer-tcp-idle-timeout", "9")]));
     let took = rig.time_until(|rig| rig.azure.writes_to(Kind::LoadBalancer) == 1).await;
     assert!(took < Duration::from_secs(3), "{took:?}");

@@ -129,17 +129,19 @@ fn record(survey: &Survey, case: &Case, state: &CaseState) -> Option<Record> {
     if is_at_rest {
         record.additional.clone_from(&case.wanted.additional);
     }
-    let is_in_effect = |balancer: &&Balancer| survey.azure.is_settled(&balancer.id, service.base);
-    if is_at_rest || service.record == Recorded::Absent {
-        let rules = survey.balancers.iter().filter(is_in_effect).flat_map(|it| it.rules_of(service.base));
-        record.ports = rules.map(|rule| rule.port()).collect();
+    // A write that runs or has failed shows rules that may not be in effect.
+    let has_rules = |balancer: &&Balancer| !balancer.rules_of(service.base).is_empty();
+    let balancers = || survey.balancers.iter().filter(has_rules);
+    let is_due_for_ports = is_at_rest || state.is_troubled() || service.record == Recorded::Absent;
+    if is_due_for_ports && balancers().all(|it| survey.azure.is_settled(&it.id, service.base)) {
+        record.ports = balancers().flat_map(|it| it.rules_of(service.base)).map(|rule| rule.port()).collect();
     }
     let is_due = match &service.record {
         _ if service.paused || !record.has_room_for(&Record::default()) => false,
         _ if !service.has_finalizer && !case.wanted.is_empty() => true,
         Recorded::Absent => !record.is_empty(),
         Recorded::Present(stored) if is_at_rest => record != *stored,
-        Recorded::Present(stored) => lacks(stored),
+        Recorded::Present(stored) => lacks(stored) || !record.ports.is_subset(&stored.ports),
         Recorded::Unreadable(_) => false,
     };
     is_due.then_some(record)

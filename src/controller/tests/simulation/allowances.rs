@@ -15,6 +15,8 @@ pub struct Allowances {
     pub orphans: BTreeMap<Base, ServiceKey>,
     /// Orphans whose Service came back just as it was, and so must replace them.
     returned: BTreeMap<ServiceKey, Base>,
+    /// Those that were replaced. Their frontends live on, and are orphans again with their successors.
+    replaced: BTreeMap<Base, ServiceKey>,
     /// Those whose last word to azlb may have been `Retain`.
     pub retaining: BTreeSet<ServiceKey>,
     /// What was retained for an earlier Service of some name, and its successor has not taken back.
@@ -25,6 +27,7 @@ pub struct Allowances {
 impl Allowances {
     pub fn note_orphan(&mut self, key: &ServiceKey, old: &Record) {
         self.orphans.insert(old.base, key.clone());
+        self.orphans.extend(self.replaced.iter().filter(|(_, its)| *its == key).map(|(base, _)| (*base, key.clone())));
         if old.is_settled {
             self.returned.insert(key.clone(), old.base);
         }
@@ -50,7 +53,8 @@ impl Allowances {
     pub fn note_settled(&mut self, key: &ServiceKey, held: &[IpAddr]) {
         self.untaken.retain(|(owed, address)| owed != key || !held.contains(address));
         if let Some(base) = self.returned.remove(key) {
-            self.orphans.remove(&base);
+            self.replaced.insert(base, key.clone());
+            self.orphans.retain(|base, _| self.replaced.get(base) != Some(key));
         }
     }
 

@@ -201,7 +201,7 @@ impl World {
         self.tell("nothing more should be written");
         let (calls, patches) = (self.azure.calls().len(), self.cluster.patches().len());
         self.wait(RESYNC + FIRST_LOOK).await?;
-        let died = self.azure.calls().last().map(|call| call.at).unwrap_or_default();
+
         self.crash();
         self.wait(DOWNTIME + FIRST_LOOK).await?;
         // Azure shows a write that an instance's deletion cut short as made. Only a refusal tells that the instance
@@ -209,12 +209,7 @@ impl World {
         let is_probe = |call: &Call| {
             self.fleet.has_dying() && call.code.as_deref() == Some("LoadBalancerInUseByVirtualMachineScaleSet")
         };
-        let write = self
-            .azure
-            .calls()
-            .into_iter()
-            .skip(calls)
-            .find(|call| call.is_write() && !(call.at > died && is_probe(call)));
+        let write = self.azure.calls().into_iter().skip(calls).find(|call| call.is_write() && !is_probe(call));
         match (write, self.cluster.patches().get(patches)) {
             (Some(call), _) => Err(format!("needless write: {call}")),
             (_, Some(patch)) => Err(format!("needless patch: {patch:?}")),

@@ -20,7 +20,8 @@ pub fn tell(
     // The next write may bring another frontend, or leave the load balancer empty.
     let may_change = batch.edits().next().is_some() || survey.azure.is_being_written(id);
     // Each start looks again whether the load balancer can go, which is no news to a Service that serves elsewhere.
-    let stands = case.target().is_some_and(|it| it.fronts.iter().all(|front| front.frontend_on(it.balancer).is_some())) && case.service.condition.as_ref().is_some_and(|it| it.ready);
+    let stands = case.target().is_some_and(|it| it.fronts.iter().all(|front| front.frontend_on(it.balancer).is_some()))
+        && case.service.condition.as_ref().is_some_and(|it| it.ready);
     if (may_go || may_change) && stands && !survey.azure.failed_write(id).is_some_and(FailedWrite::is_worth_telling) {
         return state.hold(Obstacle::Unknown(None));
     } else if may_go {

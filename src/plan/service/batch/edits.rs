@@ -1,5 +1,6 @@
 //! What one Service changes on one load balancer.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use hashbrown::HashSet;
@@ -70,7 +71,7 @@ pub fn of<'a>(
     let wanted: Vec<&Rule> =
         applied.iter().flat_map(|it| &it.intent.rules).filter(|it| families.contains(&it.family)).collect();
     let kept = builder.drop_rules(applied, &families, &wanted);
-    builder.drop_probes(&wanted, &kept);
+    builder.drop_probes(applied, &wanted, &kept);
     builder.drop_pools(applied, &kept);
     builder.leave_frontends(removable, &kept);
     builder.changes
@@ -220,30 +221,36 @@ impl<'a> Builder<'_, 'a> {
         for old in applied.into_iter().flat_map(|target| target.inherited_rules(self.survey)) {
             let why = "left by an earlier Service on its address";
             self.push(Part::Rule, &old.name, None, Change::new(Verb::Remove, format!("rule {}", old.name), why));
-            let probe =
-                old.probe.as_deref().and_then(|key| self.balancer.probe(key)).filter(|probe| probe.base == old.base);
-            if let Some(probe) = probe {
-                self.push(
-                    Part::Probe,
-                    &probe.name,
-                    None,
-                    Change::new(Verb::Remove, format!("probe {}", probe.name), why),
-                );
-            }
         }
         kept
     }
 
-    fn drop_probes(&mut self, wanted: &[&Rule], kept: &[&BalancingRule]) {
+    /// Its own, and those of the vanished Services whose place it has taken.
+    fn bases(&self, applied: Option<&Target>) -> BTreeSet<Base> {
+        let earlier = self.survey.earlier_bases(self.index, self.case.service).iter();
+        let predecessors = applied.into_iter().flat_map(|target| &target.predecessors);
+        earlier.chain(predecessors).copied().chain([self.case.service.base]).collect()
+    }
+
+    /// The keys of the rules that it sets, keeps or removes.
+    fn own_rules(&self, applied: Option<&Target<'a>>) -> HashSet<&'a str> {
+        let inherited = applied.into_iter().flat_map(|target| target.inherited_rules(self.survey));
+        let own = self.balancer.rules_of(self.case.service.base).iter().copied();
+        own.chain(inherited).map(|rule| rule.key.as_str()).collect()
+    }
+
+    fn drop_probes(&mut self, applied: Option<&Target<'a>>, wanted: &[&Rule], kept: &[&BalancingRule]) {
         let wanted = wanted.iter().filter_map(|rule| rule.probe.as_ref());
         let mut needed: BTreeSet<String> = wanted.map(|probe| probe.name.to_lowercase()).collect();
         needed.extend(kept.iter().filter_map(|rule| rule.probe.clone()));
-        for probe in self.balancer.probes_of(self.case.service.base).iter().filter(|probe| !needed.contains(&probe.key))
-        {
-            if self.balancer.rules_probed_by(probe).iter().all(|rule| rule.base == probe.base) {
-                let change = Change::new(Verb::Remove, format!("probe {}", probe.name), self.case.reason_to_leave());
-                self.push(Part::Probe, &probe.name, None, change);
-            }
+        let probes = self.bases(applied).into_iter().flat_map(|base| self.balancer.probes_of(base));
+        let mut spare = Vec::from_iter(probes.filter(|probe| !needed.contains(&probe.key)));
+        let own = LazyCell::new(|| self.own_rules(applied));
+        spare.retain(|probe| self.balancer.rules_probed_by(probe).iter().all(|rule| own.contains(&*rule.key)));
+        drop(own);
+        for probe in spare {
+            let change = Change::new(Verb::Remove, format!("probe {}", probe.name), self.case.reason_to_leave());
+            self.push(Part::Probe, &probe.name, None, change);
         }
     }
 
@@ -264,14 +271,10 @@ impl<'a> Builder<'_, 'a> {
         let (id, pools) = (self.case.id, self.before.pools);
         let is_wanted =
             |key: &str| fronts.iter().flat_map(|it| pools.needed(id, it)).any(|it| it.eq_ignore_ascii_case(key));
-        let inherited = applied.into_iter().flat_map(|target| target.inherited_rules(self.survey));
-        let own_rules: Vec<&BalancingRule> = balancer.rules_of(service.base).iter().copied().chain(inherited).collect();
-        let predecessors = applied.into_iter().flat_map(|target| &target.predecessors);
-        let earlier = predecessors.chain(self.survey.earlier_bases(self.index, service)).copied();
-        let bases: BTreeSet<Base> = earlier.chain([service.base]).collect();
+        let (own_rules, bases) = (self.own_rules(applied), self.bases(applied));
         for family in Family::BOTH {
             let local = balancer.pool(&owner.local_pool(&service.key, service.base, family)).filter(|pool| {
-                own_rules.iter().any(|rule| rule.pools.contains(&pool.key))
+                balancer.rules_into(pool).iter().any(|rule| own_rules.contains(&*rule.key))
                     || is_ours(self.survey, Found::Pool(service, balancer, pool))
             });
             let own = bases.iter().filter_map(|base| balancer.pool(&owner.own_pool(*base, family)));
@@ -281,7 +284,7 @@ impl<'a> Builder<'_, 'a> {
                     || !pool.machines.is_empty()
                     || kept.iter().any(|rule| rule.pools.contains(&pool.key))
                     || balancer.foreign_rule_on(pool).is_some()
-                    || balancer.rules_into(pool).iter().any(|rule| own_rules.iter().all(|own| own.key != rule.key));
+                    || balancer.rules_into(pool).iter().any(|rule| !own_rules.contains(&*rule.key));
                 if !is_needed {
                     let change = Change::new(Verb::Remove, format!("pool {}", pool.name), self.case.reason_to_leave());
                     self.push(Part::Pool, &pool.name, None, change);

@@ -136,8 +136,8 @@ impl Claims {
             claims.gather_nodes(survey, pools);
         }
         let waiting = cases.iter().filter(|case| case.is_undecided()).filter_map(|case| case.service.intent());
-        let to_nodes = waiting.flat_map(|intent| &intent.rules).filter(|rule| !rule.floating_ip);
-        claims.awaited_ports = to_nodes.map(|rule| rule.backend_port).collect();
+        let to_nodes = waiting.filter(|intent| !intent.floating_ip || intent.rules.iter().any(|it| !it.floating_ip));
+        claims.awaited_ports = to_nodes.flat_map(|intent| &intent.ports).filter_map(|port| port.node_port).collect();
         claims.gather_flows(survey, cases, closings);
         claims
     }

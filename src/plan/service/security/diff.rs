@@ -45,7 +45,7 @@ pub fn between<'a>(
         group,
         by_port: by_port.filter(|(_, rule)| rule.sources != [wants::PROBES]).collect(),
         unsettled: (cases.iter().filter_map(|case| Some((case, case.target()?))))
-            .filter(|(_, target)| survey.balancers[target.balancer].is_unsettled())
+            .filter(|(case, _)| survey.may_have_unseen_rules(case.service.base))
             .map(|(case, target)| (case, target.intent))
             .collect(),
         wants: Wants::new(),

@@ -59,7 +59,7 @@ pub struct Differ<'d, 'a> {
     pub group: &'d SecurityGroup,
     /// The allow rules of azlb's kind, but for those for probes.
     pub by_port: Groups<u16, &'d SecurityRule>,
-    /// The served Services whose load balancer is not at rest.
+    /// The served Services whose rules in effect may not be those that were read.
     pub unsettled: Vec<(&'d Case<'a>, &'a Intent)>,
     pub wants: Wants,
     /// The keys of stored rules that admit something wanted to the nodes, each alone and with the case that wants it.
@@ -94,7 +94,7 @@ impl<'d> Differ<'d, '_> {
             && (self.claims.claimers(claim).iter().any(may_be_opening) || self.claims.has_ending_flow(claim, rule))
     }
 
-    /// A load balancer whose write runs or has failed shows a rule's new path, while the traffic takes the old one.
+    /// While a load balancer's write runs or has failed, the traffic may take another path than was read.
     fn may_still_admit(&self, claim: Claim, rule: &SecurityRule) -> bool {
         self.unsettled.iter().any(|(case, intent)| {
             let was_its_path = match claim {
