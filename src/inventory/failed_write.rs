@@ -36,11 +36,7 @@ impl FailedWrite {
 
     /// Whether there is reason to think that the next try fails too.
     pub fn is_lasting(&self) -> bool {
-        self.is_repeated() || self.is_worth_telling() || self.error.class() == ErrorClass::GoingAway
-    }
-
-    pub fn is_repeated(&self) -> bool {
-        self.failures > 1
+        self.failures > 1 || self.is_worth_telling() || self.error.class() == ErrorClass::GoingAway
     }
 
     pub fn is_worth_telling(&self) -> bool {

@@ -86,21 +86,32 @@ async fn a_load_balancer_is_read_seldom_while_instances_queue_for_the_quota() {
     assert!(balancer_reads(&rig) < 12, "{} reads", balancer_reads(&rig));
 }
 
-#[tokio::test(start_paused = true)]
-async fn addresses_that_queue_for_the_quota_share_one_write_and_hold_up_no_other_service() {
+/// More Services than ARM's quota has writes for, three seconds after they came.
+async fn crowd() -> (Rig, ServiceKey, Vec<ServiceKey>) {
     let mut rig = Rig::new().with_address_pools();
     let web = rig.serve("web", json!({})).await;
     rig.azure.clear_calls();
-    let keys = Vec::from_iter((0..350).map(|number| rig.create(&format!("s{number}"), json!({}))));
+    let keys = Vec::from_iter((0..300).map(|number| rig.create(&format!("s{number}"), json!({}))));
     rig.wait(3).await;
-    assert_eq!(rig.azure.writes_to(Kind::LoadBalancer), 0);
+    (rig, web, keys)
+}
+
+#[tokio::test(start_paused = true)]
+async fn addresses_that_queue_for_the_quota_share_one_write() {
+    let (mut rig, _, keys) = crowd().await;
+    rig.wait(30).await;
+    assert!(keys.iter().all(|key| rig.is_ready(key)));
+    assert_eq!((rig.azure.writes_to(Kind::LoadBalancer), rig.azure.throttled()), (1, 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crowd_holds_up_no_node_and_no_other_service() {
+    let (mut rig, web, _) = crowd().await;
     rig.add_vm("w3");
     rig.wait(4).await;
     rig.assert_served_by(&web, &["w1", "w2", "w3"]);
+    assert_eq!(rig.azure.writes_to(Kind::LoadBalancer), 0);
     rig.cluster.merge(&web, annotated(&[("azure-load-balancer-tcp-idle-timeout", "9")]));
-    let took = rig.time_until(|rig| rig.azure.writes_to(Kind::LoadBalancer) == 1).await;
-    assert!(took < Duration::from_secs(3), "{took:?}");
-    rig.wait(30).await;
-    assert!(keys.iter().all(|key| rig.is_ready(key)));
-    assert_eq!((rig.azure.writes_to(Kind::LoadBalancer), rig.azure.throttled()), (2, 0));
+    rig.wait(1).await;
+    assert_eq!(rig.azure.writes_to(Kind::LoadBalancer), 1);
 }

@@ -74,6 +74,8 @@ impl Verdict {
         let progress = match (failures.next(), waits.into_iter().min()) {
             _ if service.paused => Progress::Paused,
             (Some(problem), _) => Progress::Failed(problem),
+            // What seems left to tidy up may look otherwise once everything has been read.
+            (None, Some((Blocks::Finishing, _))) if stands && is_in_doubt => Progress::Unknown,
             (None, Some((_, what))) => Progress::Pending(what),
             (None, None) if is_in_doubt => Progress::Unknown,
             (None, None) => at_rest,
@@ -132,7 +134,8 @@ fn record(survey: &Survey, case: &Case, state: &CaseState) -> Option<Record> {
     // A write that runs or has failed shows rules that may not be in effect.
     let has_rules = |balancer: &&Balancer| !balancer.rules_of(service.base).is_empty();
     let balancers = || survey.balancers.iter().filter(has_rules);
-    let is_due_for_ports = is_at_rest || state.is_troubled() || service.record == Recorded::Absent;
+    let is_due_for_ports =
+        is_at_rest || state.is_troubled() && !service.published.is_empty() || service.record == Recorded::Absent;
     if is_due_for_ports && balancers().all(|it| survey.azure.is_settled(&it.id, service.base)) {
         record.ports = balancers().flat_map(|it| it.rules_of(service.base)).map(|rule| rule.port()).collect();
     }

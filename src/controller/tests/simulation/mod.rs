@@ -37,6 +37,11 @@ use self::world::World;
 use super::clock::on_paused_clock;
 
 const QUICK_SEEDS: Range<u64> = 0..24;
+/// One for each kind. A seed's story shifts with the controller's timing, so it tends to reach its fault but need not.
+const TELLING_SEEDS: [u64; 20] = [
+    234, 834, 1801, 2048, 2211, 2254, 4997, 6172, 6771, 7062, 7983, 8373, 9055, 9518, 11521, 13125, 26323, 28239,
+    38496, 40633,
+];
 
 fn run(seed: u64) -> Verdict {
     let play = || on_paused_clock(seed, async { World::new(seed).live().await });
@@ -53,7 +58,7 @@ fn replay(seed: u64, with_log: bool) -> (Verdict, String) {
 }
 
 /// Runs seeds on all cores, and prints each one that fails.
-fn assert_all_pass(seeds: Range<u64>) {
+fn assert_all_pass(seeds: impl Iterator<Item = u64> + Clone + Send) {
     let (waiting, failed) = (Mutex::new(seeds.clone()), Mutex::new(0));
     let next = || waiting.lock().unwrap().next();
     std::thread::scope(|scope| {
@@ -76,6 +81,11 @@ fn assert_all_pass(seeds: Range<u64>) {
 #[test]
 fn quick_seeds() {
     assert_all_pass(QUICK_SEEDS);
+}
+
+#[test]
+fn seeds_that_have_found_a_fault() {
+    assert_all_pass(TELLING_SEEDS.into_iter());
 }
 
 #[test]

@@ -196,8 +196,11 @@ impl World {
 
     /// A settled cluster costs no write, at a resync or at a restart.
     pub async fn check_quiet(&mut self) -> Verdict {
-        // A tag that a policy has rewritten is tried again within the hour.
-        self.wait(self.calm() + if self.had_tag_policy { PATIENCE } else { Duration::ZERO }).await?;
+        // A tag that a policy has rewritten is tried again within the hour, and so is a load balancer's deletion that a
+        // dying instance may have stopped.
+        let is_in_use = |call: &Call| call.code.as_deref() == Some("LoadBalancerInUseByVirtualMachineScaleSet");
+        let has_retries = self.had_tag_policy || self.fleet.has_dying() && self.azure.count(is_in_use) > 0;
+        self.wait(self.calm() + if has_retries { PATIENCE } else { Duration::ZERO }).await?;
         self.tell("nothing more should be written");
         let (calls, patches) = (self.azure.calls().len(), self.cluster.patches().len());
         self.wait(RESYNC + FIRST_LOOK).await?;
@@ -206,9 +209,7 @@ impl World {
         self.wait(DOWNTIME + FIRST_LOOK).await?;
         // Azure shows a write that an instance's deletion cut short as made. Only a refusal tells that the instance
         // still holds an emptied load balancer, so any controller has to try.
-        let is_probe = |call: &Call| {
-            self.fleet.has_dying() && call.code.as_deref() == Some("LoadBalancerInUseByVirtualMachineScaleSet")
-        };
+        let is_probe = |call: &Call| self.fleet.has_dying() && is_in_use(call);
         let write = self.azure.calls().into_iter().skip(calls).find(|call| call.is_write() && !is_probe(call));
         match (write, self.cluster.patches().get(patches)) {
             (Some(call), _) => Err(format!("needless write: {call}")),

@@ -85,8 +85,8 @@ fn may_write_nic_of(survey: &Survey, vm: &ResourceId) -> bool {
 /// What still refers to a pool.
 struct Referrers<'a> {
     pool: ResourceId,
-    /// ARM's refusal to delete the load balancer.
-    refusal: Option<&'a FailedWrite>,
+    /// ARM has refused to delete the load balancer.
+    was_refused: bool,
     models: Vec<Holder<'a>>,
     machines: Vec<Holder<'a>>,
     models_unread: bool,
@@ -101,7 +101,7 @@ impl<'a> Referrers<'a> {
         let balancer = &survey.balancers[balancer];
         Self {
             pool: balancer.pool_id(pool),
-            refusal: survey.azure.failed_write(&balancer.id).filter(|it| it.was_deletion),
+            was_refused: survey.azure.failed_write(&balancer.id).is_some_and(|it| it.was_deletion),
             models: Vec::new(),
             machines: Vec::new(),
             models_unread: false,
@@ -159,8 +159,8 @@ impl<'a> Referrers<'a> {
         let mut collections: Vec<Collection> =
             groups.iter().filter(|_| lists).map(|group| group.collection(Kind::ScaleSet)).collect();
         collections.extend(
-            self.refusal
-                .map(|_| Collection::in_subscription(survey.settings.machine_group.subscription(), Kind::ScaleSet)),
+            self.was_refused
+                .then(|| Collection::in_subscription(survey.settings.machine_group.subscription(), Kind::ScaleSet)),
         );
         self.is_unread |= collections.iter().filter(|collection| azure.is_list_awaited(collection)).count() > 0;
         let listed = azure.all::<ScaleSet>(Kind::ScaleSet).filter(|set| self.refers(&set.meta, set.profile.as_ref()));
@@ -175,10 +175,7 @@ impl<'a> Referrers<'a> {
 
     /// A write that failed, or that a deletion cut short, may show as made, and still have left the machine in the pool.
     fn refers(&self, meta: &Meta, profile: Option<&NetworkProfile>) -> bool {
-        // Nothing can be done about a dying one, so the blame falls on it only once the refusal is repeated.
-        let is_suspect = self
-            .refusal
-            .is_some_and(|it| meta.state == State::Failed || meta.state == State::Deleting && it.is_repeated());
+        let is_suspect = self.was_refused && matches!(meta.state, State::Failed | State::Deleting);
         profile.is_some_and(|profile| profile.is_in(&self.pool) || is_suspect)
     }
 

@@ -10,15 +10,17 @@ use crate::plan::service::survey::Survey;
 /// Whether a Service has a right to a public IP without naming it.
 pub fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
     let (service, tags) = (case.service, &ip.meta.tags);
+    let stored = if let Recorded::Present(record) = &service.record { record.role(&ip.meta.id) } else { None };
     if let Some(creator) = survey.creator(ip) {
-        return creator.base == service.base;
+        // It may have been adopted while its maker was no LoadBalancer.
+        return creator.base == service.base || stored == Some(Role::Owner);
     }
     let is_generated = survey.owner.public_ip_stem(ip.meta.id.name()).is_some();
     // Those further down the service tag only shared it.
     let first = survey.owner.services_in(tags).next();
     let is_tagged =
         first == Some(service.key.as_str()) || tags.list(tag::RETAINED_FOR).any(|key| key == service.key.as_str());
-    let only_shares = matches!(&service.record, Recorded::Present(it) if it.role(&ip.meta.id) == Some(Role::Sharer))
+    let only_shares = stored == Some(Role::Sharer)
         && first.and_then(|key| survey.service_named(key)).is_some_and(|first| first.key != service.key);
     is_generated && case.publishes(ip.address) && !only_shares || is_tagged && is_ours(survey, Found::PublicIp(ip))
 }

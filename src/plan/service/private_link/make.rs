@@ -112,7 +112,10 @@ fn ensure<'a>(
     let is_busy = |other: &Attempt| {
         other.holder() == balancer.id || other.id.kind() == Kind::PrivateLink && other.touches.contains(&balancer.id)
     };
-    let must_wait = !is_first || azure.writes_in_flight().chain(planned.iter().copied()).any(is_busy);
+    // A link would keep a frontend that has failed from being taken out again.
+    let must_wait = !is_first
+        || observed.is_none() && balancer.is_unsettled()
+        || azure.writes_in_flight().chain(planned.iter().copied()).any(is_busy);
     let fresh = azure.fresh::<PrivateLinkService>(&id);
     if must_wait || matches!(fresh, Observed::Unknown) {
         return Ok(None);

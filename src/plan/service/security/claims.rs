@@ -215,8 +215,8 @@ impl Claims {
         };
         let has_flow = self.flows(Claim::Address(address), rule).next().is_some();
         // A denial that outlasts all allow rules is no other cluster's either.
-        let is_alone = rule.destinations.iter().all(|it| self.additional.contains(&it.addr()));
-        (!self.admitted.contains(&address) || has_flow || is_alone || rule.destinations.iter().any(is_own))
+
+        (!self.admitted.contains(&address) || has_flow || rule.destinations.iter().any(is_own))
             .then_some(Claim::Address(address))
     }
 

@@ -48,6 +48,9 @@ pub fn between<'a>(
             .filter(|(case, _)| survey.may_have_unseen_rules(case.service.base))
             .map(|(case, target)| (case, target.intent))
             .collect(),
+        kept_additional: (cases.iter().filter(|case| !case.is_active() && !case.service.paused))
+            .flat_map(|case| case.record.additional.iter().copied())
+            .collect(),
         wants: Wants::new(),
         carriers: HashSet::new(),
         edits: Vec::new(),

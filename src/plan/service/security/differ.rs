@@ -61,6 +61,8 @@ pub struct Differ<'d, 'a> {
     pub by_port: Groups<u16, &'d SecurityRule>,
     /// The served Services whose rules in effect may not be those that were read.
     pub unsettled: Vec<(&'d Case<'a>, &'a Intent)>,
+    /// The additional addresses of Services that are kept, but not paused.
+    pub kept_additional: HashSet<IpAddr>,
     pub wants: Wants,
     /// The keys of stored rules that admit something wanted to the nodes, each alone and with the case that wants it.
     pub carriers: HashSet<(&'d str, Option<CaseId>)>,
@@ -131,6 +133,16 @@ impl<'d> Differ<'d, '_> {
         let is_replaced = !rule.allow || is_restated && !self.wants.contains_key(&rule.key);
         unwanted.retain(|claim, _| *claim == Claim::Nodes && is_replaced || !self.claims.must_stay(*claim, rule));
         unwanted.retain(|claim, _| !rule.allow || !self.may_still_admit(*claim, rule));
+        // Without the nodes beside it, nothing would show any more that a kept Service's additional address is ours.
+        if let Some(nodes) = unwanted
+            .get_mut(&Claim::Nodes)
+            .filter(|it| it.len() + self.kept_additional.len() >= rule.destinations.len())
+        {
+            let rest = Vec::from_iter(rule.destinations.iter().filter(|it| nodes.binary_search(it).is_err()));
+            let goes =
+                !self.wants.contains_key(&rule.key) && rest.iter().all(|it| self.kept_additional.contains(&it.addr()));
+            nodes.extend(rest.into_iter().filter(|_| goes && rule.allow));
+        }
         for (claim, destinations) in unwanted {
             let on_nodes = claim == Claim::Nodes;
             let is_routine = on_nodes && !wanted.node_sets.is_empty();
