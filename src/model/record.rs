@@ -29,6 +29,8 @@ pub struct Record {
 pub enum Role {
     /// It names what somebody else made, and is never owed that.
     Sharer,
+    /// It uses one of two that an earlier Service of its name may have left, and deletes neither.
+    Heir,
     /// It was made for this Service, or for an earlier one of its name.
     Owner,
 }
@@ -79,7 +81,7 @@ impl Record {
         FRAME + rest + all.map(|id| id.as_str().len() + r#""":"Sharer","#.len()).sum::<usize>() <= LONGEST
     }
 
-    /// An owner stays one.
+    /// A role never becomes a lesser one.
     pub fn add(&mut self, id: ResourceId, role: Role) {
         self.held.entry(id).and_modify(|old| *old = role.max(*old)).or_insert(role);
     }

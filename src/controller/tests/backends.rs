@@ -310,3 +310,23 @@ async fn a_failed_nic_holds_up_no_deletion() {
     rig.remove(&key).await;
     assert_eq!(rig.azure.listeners().len(), 1);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_service_whose_two_addresses_lie_on_two_load_balancers_is_told_so() {
+    let mut rig = Rig::empty().with_two_balancers();
+    ["main", "edge"].map(|name| rig.add_scale_set(ScaleSet { dual_stack: true, ..ScaleSet::named(name) }, 1));
+    rig.add_public_ip("four");
+    let properties = json!({"publicIPAllocationMethod": "Static", "publicIPAddressVersion": "IPv6"});
+    rig.azure.insert(&rig.id(Kind::PublicIp, "six"), json!({"sku": {"name": "Standard"}, "properties": properties}));
+    let on = |families: &[&str], port: u16| {
+        let mut patch = annotated(&[("azure-pip-name", if families[0] == "IPv4" { "four" } else { "six" })]);
+        patch["spec"] = json!({"ipFamilies": families, "ports": [{"port": port}]});
+        patch
+    };
+    rig.serve("a", on(&["IPv4"], 80)).await;
+    rig.serve("b", on(&["IPv6"], 80)).await;
+    let key = rig.create("both", on(&["IPv4", "IPv6"], 81));
+    rig.cluster.merge(&key, annotated(&[("azure-pip-name-ipv6", "six")]));
+    rig.settle().await;
+    rig.assert_warns(&key, "shares its frontend");
+}

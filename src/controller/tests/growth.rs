@@ -1,7 +1,5 @@
 //! A large job reads and writes its load balancer a few times, and not once for each of its parts.
 
-use std::time::Duration;
-
 use http::Method;
 use serde_json::json;
 

@@ -129,6 +129,10 @@ impl World {
         if wish.families.contains(&Family::V6) && wish.deny_all {
             wish.extras.remove(&Extra::HaPorts);
         }
+        // The user's two addresses could come to lie on two load balancers, and a Service is on one.
+        if self.settings.several_balancers && wish.address == Address::UsersOwn && wish.families != [Family::V4] {
+            wish.address = Address::Generated;
+        }
         if before != (wish.internal, wish.address) {
             wish.serial = self.random.u16(..);
         }

@@ -32,6 +32,7 @@ impl Places {
         self.current = current(survey, case, &fronts);
         let balancer =
             if survey.settings.several_balancers { self.among_several(survey, case, intent, &fronts)? } else { side };
+        check_moves(survey, case, &fronts, balancer)?;
         settings_check::check_standard(survey.balancers[balancer].doc)?;
         Ok(Target { intent, balancer, fronts, predecessors: BTreeSet::new(), in_the_way: Vec::new() })
     }
@@ -111,18 +112,6 @@ impl Places {
                 names.join(", ")
             ))
         })?;
-        for place in fronts.iter().filter_map(|front| front.place).filter(|place| place.balancer != chosen) {
-            let balancer = &survey.balancers[place.balancer];
-            let is_shared = balancer.rules_on(place.frontend).iter().any(|rule| rule.base != Some(service.base))
-                || balancer.other_rules().iter().any(|rule| rule.frontends.contains(&place.frontend.key));
-            if is_shared {
-                return Err(Obstacle::refused(format!(
-                    "it should move to {}, but shares its frontend on {}. Give the other users their own addresses first",
-                    survey.balancers[chosen].id.label(),
-                    balancer.id.label()
-                )));
-            }
-        }
         Ok(chosen)
     }
 }
@@ -134,4 +123,21 @@ fn current(survey: &Survey, case: &Case, fronts: &[Front]) -> Option<BalancerId>
     let written = survey.unconfirmed.of(&base);
     let by_write = || survey.balancers.iter().find(|balancer| written.contains(&&balancer.id));
     fronts.iter().find_map(|front| Some(front.place?.balancer)).or_else(|| Some(by_write().or_else(by_rules)?.number))
+}
+
+/// An address goes along to another load balancer only if nobody else uses it.
+fn check_moves(survey: &Survey, case: &Case, fronts: &[Front], chosen: BalancerId) -> Result<(), Obstacle> {
+    for place in fronts.iter().filter_map(|front| front.place).filter(|place| place.balancer != chosen) {
+        let balancer = &survey.balancers[place.balancer];
+        let is_shared = balancer.rules_on(place.frontend).iter().any(|rule| rule.base != Some(case.service.base))
+            || balancer.other_rules().iter().any(|rule| rule.frontends.contains(&place.frontend.key));
+        if is_shared {
+            return Err(Obstacle::refused(format!(
+                "it should move to {}, but shares its frontend on {}. Give the other users their own addresses first",
+                survey.balancers[chosen].id.label(),
+                balancer.id.label()
+            )));
+        }
+    }
+    Ok(())
 }

@@ -13,7 +13,7 @@ pub fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
     let stored = if let Recorded::Present(record) = &service.record { record.role(&ip.meta.id) } else { None };
     if let Some(creator) = survey.creator(ip) {
         // It may have been adopted while its maker was no LoadBalancer.
-        return creator.base == service.base || stored == Some(Role::Owner);
+        return creator.base == service.base || stored > Some(Role::Sharer);
     }
     let is_generated = survey.owner.public_ip_stem(ip.meta.id.name()).is_some();
     // Those further down the service tag only shared it.
@@ -28,7 +28,11 @@ pub fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
 /// A Service owns what it is owed, unless it would have to choose between two.
 pub fn role<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> Role {
     let is_own = is_owed(survey, case, ip) && (survey.creator(ip).is_some() || !survey.is_pinned_to(case.service, ip));
-    if is_own && !is_contested(survey, case, ip) { Role::Owner } else { Role::Sharer }
+    match is_own {
+        true if is_contested(survey, case, ip) => Role::Heir,
+        true => Role::Owner,
+        false => Role::Sharer,
+    }
 }
 
 /// Whether another public IP is owed to the Service as much as this adopted one, so that neither may be deleted.
