@@ -29,18 +29,19 @@ impl Inventory {
         let stored = stored.filter(|_| is_undoubted(&holder));
         let lanes: Vec<ResourceId> = lanes.iter().filter(is_undoubted).cloned().collect();
         self.finish_write(holder, Ok(()));
-        lanes.iter().for_each(|balancer| self.put_off_read(balancer));
+        lanes.iter().for_each(|balancer| self.put_off_read(balancer, holder.kind() == Kind::ScaleSet));
         stored.and_then(|pool| self.take_pool(holder, pool));
     }
 
     /// It is read when its pools may have doubled, or the writes pause. Somebody may be waiting for an empty pool.
-    fn put_off_read(&mut self, id: &ResourceId) {
+    fn put_off_read(&mut self, id: &ResourceId, is_model: bool) {
         let sizes = || self.last(id).and_then(LoadBalancer::of).into_iter().flat_map(|it| &it.pools).map(Pool::size);
         let members = if sizes().all(|size| size > 0) { sizes().max().unwrap_or(0) } else { 0 };
         let unseen = self.unseen.entry(id.clone()).or_default();
-        unseen.count += 1;
-        unseen.read_at = self.now + QUIET_PER_MEMBER.mul_f64(members as f64).min(LONGEST_QUIET);
-        if unseen.count < members {
+        // A scale set's model is no member, and its instances' writes follow.
+        let quiet = if is_model { LONGEST_QUIET } else { QUIET_PER_MEMBER.mul_f64(members as f64).min(LONGEST_QUIET) };
+        (unseen.count, unseen.read_at) = (unseen.count + 1, self.now + quiet);
+        if is_model || unseen.count < members {
             self.entry(id).freshness = Freshness::Stale;
         }
     }

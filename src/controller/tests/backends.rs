@@ -314,7 +314,9 @@ async fn a_failed_nic_holds_up_no_deletion() {
 #[tokio::test(start_paused = true)]
 async fn a_service_whose_two_addresses_lie_on_two_load_balancers_is_told_so() {
     let mut rig = Rig::empty().with_two_balancers();
-    ["main", "edge"].map(|name| rig.add_scale_set(ScaleSet { dual_stack: true, ..ScaleSet::named(name) }, 1));
+    for name in ["main", "edge"] {
+        rig.add_scale_set(ScaleSet { dual_stack: true, ..ScaleSet::named(name) }, 1);
+    }
     rig.add_public_ip("four");
     let properties = json!({"publicIPAllocationMethod": "Static", "publicIPAddressVersion": "IPv6"});
     rig.azure.insert(&rig.id(Kind::PublicIp, "six"), json!({"sku": {"name": "Standard"}, "properties": properties}));

@@ -22,6 +22,8 @@ fn names(survey: &Survey, stored: &ServiceMemory) -> BTreeMap<ResourceId, BTreeM
     for balancer in &survey.balancers {
         let old = all.remove(&balancer.id).unwrap_or_default();
         let bases = balancer.frontends().iter().map(|it| it.base).chain(balancer.rules().iter().map(|it| it.base));
+        let probes = balancer.doc.iter().flat_map(|doc| &doc.probes).map(|it| it.base);
+        let bases = bases.chain(probes).chain(balancer.pools.keys().map(|key| Base::leading(key)));
         let name = |base: Base| Some((base, survey.live.get(&base).map(|it| &it.key).or(old.get(&base))?.clone()));
         let names: BTreeMap<Base, ServiceKey> = bases.flatten().filter_map(name).collect();
         all.extend((!names.is_empty()).then(|| (balancer.id.clone(), names)));

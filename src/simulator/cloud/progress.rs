@@ -10,6 +10,7 @@ use super::request::Request;
 use super::state::Cloud;
 use super::store::{LOCATION, State, stored_id};
 use crate::model::ResourceId;
+use crate::simulator::json::{property, set_property};
 
 impl Cloud {
     /// Accepts a write that makes the stored document `document`, or removes it.
@@ -62,7 +63,10 @@ impl Cloud {
             Some(failure) => {
                 stored.state = failure.leaves;
                 if failure.reverts && !operation.undo.is_null() {
+                    // Its machine may have been started or stopped meanwhile.
+                    let power = property(&stored.document, "instanceView").clone();
                     stored.document = operation.undo.take();
+                    set_property(&mut stored.document, "instanceView", power);
                     stored.previous.take_if(|previous| *previous == stored.document);
                 }
             }

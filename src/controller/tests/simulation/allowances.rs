@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use super::ledger::{Record, Verdict};
+use super::ledger::Verdict;
 use super::marks::FOREIGN;
 use super::wish::Wish;
 use crate::model::{Base, Family, ServiceKey};
@@ -25,11 +25,11 @@ pub struct Allowances {
 }
 
 impl Allowances {
-    pub fn note_orphan(&mut self, key: &ServiceKey, old: &Record) {
-        self.orphans.insert(old.base, key.clone());
+    pub fn note_orphan(&mut self, key: &ServiceKey, base: Base, is_whole: bool) {
+        self.orphans.insert(base, key.clone());
         self.orphans.extend(self.replaced.iter().filter(|(_, its)| *its == key).map(|(base, _)| (*base, key.clone())));
-        if old.is_settled {
-            self.returned.insert(key.clone(), old.base);
+        if is_whole {
+            self.returned.insert(key.clone(), base);
         }
     }
 

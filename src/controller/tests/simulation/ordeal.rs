@@ -161,8 +161,12 @@ impl World {
 
     fn is_shared(&self, key: &ServiceKey) -> bool {
         let ledger = self.ledger();
-        let mut others = ledger.services.iter().filter(|(other, _)| *other != key).flat_map(|(_, it)| it.held.values());
-        others.any(|address| ledger.services[key].held.values().any(|own| own == address))
+        let mut others = ledger.services.iter().filter(|(other, _)| *other != key).map(|(_, it)| it);
+        // What a paused or invalid Service holds is not known.
+        others.any(|it| {
+            it.wish.is_frozen()
+                || it.held.values().any(|held| ledger.services[key].held.values().any(|own| own == held))
+        })
     }
 
     fn close_something(&mut self, victim: &ServiceKey, mut wish: Wish) {

@@ -9,7 +9,8 @@ use super::ledger::Record;
 use super::wish::{Address, Extra, Port, Sources, Wish, is_private};
 use super::world::World;
 use crate::config::PoolKind;
-use crate::model::{Base, Family, Protocol, ServiceKey};
+use crate::model::{Base, Family, Kind, Protocol, ServiceKey};
+use crate::simulator::json::{children, text};
 use crate::simulator::service;
 
 /// `a` and `b` draw from the same ports, and so share security rules. `c` and `d` have ports of their own, and so can
@@ -178,7 +179,13 @@ impl World {
         self.tell(format!("restore {key}"));
         self.cluster.restore(key);
         let mut old = self.ledger().services.remove(key).unwrap();
-        self.allowances.note_orphan(key, &old);
+        let balancers = self.azure.list(Kind::LoadBalancer);
+        let mut frontends = balancers.iter().flat_map(|it| children(it, "frontendIPConfigurations"));
+        // It could not free a load balancer's last frontend, and nothing tells its successor to.
+        let has_leftover = frontends.any(|it| {
+            Base::leading(text(&it["name"])) == Some(old.base) && children(it, "loadBalancingRules").is_empty()
+        });
+        self.allowances.note_orphan(key, old.base, old.is_settled && !has_leftover);
         // A private address has no tags, and azlb may have died before it could note whose it is.
         old.held.retain(|_, address| !is_private(*address) || old.is_settled);
         self.open_record(key, wish, old.held);

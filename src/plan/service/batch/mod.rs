@@ -21,7 +21,7 @@ use crate::model::resource::Pool;
 use crate::model::{Base, Kind, SHARED_PROBE, Tags, tag};
 use crate::plan::service::case::{Blocks, Case, CaseId, CaseState, Course, PerCase, Step, Why};
 use crate::plan::service::pools::drain;
-use crate::plan::service::survey::{Balancer, BalancerId, Survey};
+use crate::plan::service::survey::{Balancer, BalancerId, Obstacle, Survey};
 use crate::plan::tags;
 
 pub struct Batch {
@@ -69,6 +69,8 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], before: &Before<'_, 'a>
             entry.leavers.iter().for_each(|id| states[*id].wait(Blocks::Finishing, what.clone()));
         }
     }
+    let in_doubt = before.leaving.values().filter(|entry| entry.is_in_doubt).flat_map(|entry| &entry.leavers);
+    in_doubt.for_each(|id| states[*id].hold(Obstacle::Unknown(None)));
     let batches: Vec<Batch> =
         survey.balancers.iter().map(|it| gather(survey, it, cases, before, &removable, &mut states)).collect();
     let editing: HashSet<CaseId> = batches.iter().flat_map(|batch| batch.by_case.keys()).copied().collect();

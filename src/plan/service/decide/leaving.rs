@@ -14,6 +14,8 @@ pub struct Leaving<'a> {
     pub lingering: Vec<CaseId>,
     /// It is not azlb's, or somebody who is not leaving needs it.
     pub is_needed: bool,
+    /// That may change in a moment, when a Service that holds it is decided.
+    pub is_in_doubt: bool,
 }
 
 impl Leaving<'_> {
@@ -27,7 +29,7 @@ pub type LeavingFrontends<'a> = IndexMap<(BalancerId, &'a str), Leaving<'a>>;
 
 pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> LeavingFrontends<'a> {
     let mut leaving = LeavingFrontends::new();
-    let mut needed = HashSet::new();
+    let (mut needed, mut in_doubt) = (HashSet::new(), HashSet::new());
     for (index, case) in each(cases) {
         for held in &case.frontends {
             let (place, key) = (held.place, held.place.key());
@@ -40,7 +42,11 @@ pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> LeavingFrontends<'a>
                 }
                 Course::Release { .. } => false,
                 Course::Keep(_) | Course::Serve(_) => {
-                    needed.insert(key);
+                    if case.is_undecided() {
+                        in_doubt.insert(key)
+                    } else {
+                        needed.insert(key)
+                    };
                     continue;
                 }
             };
@@ -49,6 +55,7 @@ pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> LeavingFrontends<'a>
                 leavers: Vec::new(),
                 lingering: Vec::new(),
                 is_needed: false,
+                is_in_doubt: false,
             });
             entry.leavers.push(index);
             entry.lingering.extend(lingers.then_some(index));
@@ -69,6 +76,8 @@ pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> LeavingFrontends<'a>
             || needed.contains(key)
             || balancer.rules_on(frontend).iter().any(|rule| !is_leavers(rule.base))
             || balancer.other_rules().iter().any(|rule| rule.frontends.contains(&frontend.key));
+        entry.is_in_doubt = !entry.is_needed && in_doubt.contains(key);
+        entry.is_needed |= entry.is_in_doubt;
     }
     leaving
 }

@@ -41,11 +41,6 @@ fn fill<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Obstacle> {
     for id in survey.balancers.iter().flat_map(|balancer| format_1::leaving(survey, balancer, base)) {
         case.record.add(id, Role::Sharer);
     }
-    // An address that it has moved away from under `Retain` goes with it, once that is lifted.
-    let waived = survey.retained_for(service).filter(|_| service.goal == Goal::Release && !service.retain);
-    for id in waived.filter(|id| id.kind() == Kind::PublicIp && Base::within(id.name()) == Some(base)) {
-        case.record.add(id.clone(), Role::Owner);
-    }
     // Its frontend may have a link under another name than it would choose.
     let is_unread =
         |id: &ResourceId| survey.azure.known::<PrivateLinkService>(id).is_unknown() && survey.azure.is_awaited(id);

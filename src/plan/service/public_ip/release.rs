@@ -40,7 +40,10 @@ impl<'a> Job<'_, 'a> {
             let (case, state) = (&self.cases[*index], &mut self.states[*index]);
             let is_awaited = state.waits.iter().any(|(_, what)| *what == id.label());
             let is_off = rules.iter().all(|rule| rule.base != Some(case.service.base));
-            if is_off && !is_awaited && security.is_clear(survey, case, ip.address) {
+            // What it has moved away from under `Retain` stays its to release.
+            let retains =
+                !case.is_released() && ip.meta.tags.list(tag::RETAINED_FOR).any(|it| it == case.service.key.as_str());
+            if is_off && !is_awaited && !retains && security.is_clear(survey, case, ip.address) {
                 state.left.push(id.clone());
             }
         }

@@ -86,7 +86,10 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
     let observed = survey.azure.known::<SecurityGroup>(id);
     let closings = closing::find(survey, cases);
     let is_ignored = unneeded::can_be_ignored(survey, cases);
-    let mut security = Security { closings, is_unknown: observed.is_unknown(), is_ignored, ..Security::default() };
+    // A write for a Service that has vanished since may be adding an address that its successor is about to give up.
+    let is_unseen = survey.azure.unconfirmed().any(|(its, base)| its == id && !survey.live.contains_key(&base));
+    let mut security =
+        Security { closings, is_unknown: observed.is_unknown() || is_unseen, is_ignored, ..Security::default() };
     let (mut states, mut writes) = (CaseState::for_all(cases), Vec::new());
     for case in cases.iter().filter(|case| case.is_active()) {
         if security.spares(case) {
@@ -95,8 +98,8 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
         states[case.id].rely_on(survey, id);
         let refusal = fence::refusal(case);
         let may_open = !is_current && wants::may_be_exposed(survey, case) || wants::awaits_frontend(survey, case);
-        // What a failed write shows does not admit the traffic on its new path.
-        let may_drop = !survey.azure.is_settled(id, case.service.base) && wants::changes_path(survey, case);
+        // Until the group is at rest, it may not admit the traffic on its new path.
+        let may_drop = !is_current && wants::changes_path(survey, case);
         let waits = refusal.is_some() || wants::is_restricted(case) && may_open || may_drop;
         security.waiting.extend(waits.then_some(case.id));
         states[case.id].obstacles.extend(refusal);

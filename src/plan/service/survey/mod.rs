@@ -170,7 +170,7 @@ impl<'a> Survey<'a> {
         self.cluster.services.get(&ServiceKey::new(namespace, name))
     }
 
-    /// The bases under which earlier Services of this name left frontends or rules on a load balancer.
+    /// The bases under which earlier Services of this name left parts on a load balancer.
     pub fn earlier_bases<'s>(&'s self, balancer: BalancerId, service: &'s Service) -> &'s [Base] {
         self.earlier_bases.of(&(balancer, service.key.as_str()))
     }
