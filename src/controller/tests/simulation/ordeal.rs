@@ -79,7 +79,8 @@ impl World {
             (wish.internal, wish.address, wish.serial) = (false, Address::Prefixed, wish.serial.wrapping_add(1));
             self.azure.inject(fault.kind(Kind::PublicIp).method(Method::PUT).path(&format!("{base}-block")).always());
         };
-        let can_move = is_loner && wish.address != Address::Prefixed && !wish.has(Extra::Link);
+        let has_one = self.azure.ids().iter().any(|id| id.name().contains(&format!("{base}-block")));
+        let can_move = is_loner && !has_one && wish.address != Address::Prefixed && !wish.has(Extra::Link);
         let what = match choice {
             0 if can_move => {
                 new_address(wish, Fault::refuse(400, "PublicIPCountLimitReached"));

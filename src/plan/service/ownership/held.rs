@@ -118,6 +118,13 @@ pub fn wanted<'a>(survey: &Survey<'a>, case: &Case<'a>, target: &Target<'a>) -> 
     let (balancer, mut record) = (&survey.balancers[target.balancer], Record::default());
     for front in &target.fronts {
         record.add(balancer.frontend_id(&front.name), role_on(survey, case, &front.name));
+        // Holding an earlier Service's frontend on another load balancer is what has it removed there.
+        if let Some(place) = front
+            .place
+            .filter(|it| it.balancer != target.balancer && case.frontends.iter().all(|held| held.place != *it))
+        {
+            record.add(survey.frontend_id(place), Role::Owner);
+        }
         if let Site::Public { id, ip } = &front.site {
             let known = case.record.role(id).filter(|role| *role == Role::Owner);
             let role = known.or(ip.map(|ip| owed::role(survey, case, ip))).unwrap_or(Role::Owner);
