@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use super::ledger::Verdict;
 use super::marks::FOREIGN;
-use super::wish::Wish;
+use super::wish::{Wish, is_private};
 use crate::model::{Base, Family, ServiceKey};
 use crate::simulator::Listener;
 
@@ -51,7 +51,13 @@ impl Allowances {
     }
 
     pub fn note_settled(&mut self, key: &ServiceKey, held: &[IpAddr]) {
-        self.untaken.retain(|(owed, address)| owed != key || !held.contains(address));
+        // Of two that it could have taken, neither is deleted.
+        let owed = Vec::from_iter(self.untaken.iter().filter(|(its, _)| its == key).map(|(_, address)| *address));
+        let has_rival = |it: &IpAddr| {
+            !is_private(*it)
+                && owed.iter().any(|other| other != it && !is_private(*other) && other.is_ipv4() == it.is_ipv4())
+        };
+        self.untaken.retain(|(its, address)| its != key || !held.contains(address) || has_rival(address));
         if let Some(base) = self.returned.remove(key) {
             self.replaced.insert(base, key.clone());
             self.orphans.retain(|base, _| self.replaced.get(base) != Some(key));

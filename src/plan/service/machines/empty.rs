@@ -6,7 +6,7 @@ use super::writes::{Holder, MemberWrites, Move, rollout_warning};
 use crate::config::PoolKind;
 use crate::inventory::{FailedWrite, Observed};
 use crate::model::resource::{Meta, NetworkProfile, Nic, Pool, ScaleSet, State, Vm};
-use crate::model::{Collection, Kind, Problem, ResourceGroup, ResourceId};
+use crate::model::{Collection, ErrorClass, Kind, Problem, ResourceGroup, ResourceId};
 use crate::plan::service::batch::Batch;
 use crate::plan::service::pools::{Mode, PoolPlan, UPDATE_FAILED};
 use crate::plan::service::survey::{BalancerId, Survey, write_failure};
@@ -101,7 +101,9 @@ impl<'a> Referrers<'a> {
         let balancer = &survey.balancers[balancer];
         Self {
             pool: balancer.pool_id(pool),
-            was_refused: survey.azure.failed_write(&balancer.id).is_some_and(|it| it.was_deletion),
+            was_refused: survey.azure.failed_write(&balancer.id).is_some_and(|it| {
+                it.was_deletion && !matches!(it.error.class(), ErrorClass::Transient | ErrorClass::Throttled)
+            }),
             models: Vec::new(),
             machines: Vec::new(),
             models_unread: false,

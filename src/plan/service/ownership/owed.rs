@@ -47,7 +47,9 @@ pub fn is_contested<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> 
             && survey.foreign_user(other).is_none()
     };
     let is_chosen = case.record.role(&ip.meta.id) == Some(Role::Owner) || ip.released_by() == Some(case.service.base);
-    !is_chosen
-        && is_adopted(ip)
-        && survey.public_ips_listing(case.service).iter().copied().filter(is_rival).any(is_adopted)
+    // Until its group is listed, the rival that an earlier plan saw may be there still.
+    let is_unsure =
+        || case.record.role(&ip.meta.id) == Some(Role::Heir) && survey.azure.listed(&ip.meta.id.collection()).is_err();
+    let mut others = survey.public_ips_listing(case.service).iter().copied();
+    !is_chosen && is_adopted(ip) && (others.any(|other| is_rival(&other) && is_adopted(other)) || is_unsure())
 }

@@ -31,9 +31,10 @@ impl<'d> Differ<'d, '_> {
     ) {
         let (survey, cases, owner) = (self.survey, self.cases, self.survey.owner);
         let (stored, denials): (Vec<_>, Vec<_>) = self.denials().into_iter().partition(|rule| rule.ports != ["*"]);
+        // A stored fence that is not wanted goes in the next write, so it is not in its own Service's way.
         let stored = stored.into_iter().filter_map(|it| Some((it.family()?, &it.ports, fence::base_of(survey, it))));
         let fenced: Groups<(Family, String), Option<Base>> = stored
-            .chain(fences.iter().map(|fence| (fence.family, &fence.ports, Some(fence.base))))
+            .chain(fences.iter().map(|fence| (fence.family, &fence.ports, None)))
             .flat_map(|(family, ports, base)| ports.iter().map(move |port| ((family, port.clone()), base)))
             .collect();
         let [for_v4, for_v6] =
@@ -51,10 +52,7 @@ impl<'d> Differ<'d, '_> {
                     .flat_map(|(_, ports)| ports)
                     .any(|port| fenced.of(&(family, port)).iter().any(|its| *its != Some(base)));
                 let stays = |rule: &&SecurityRule, network: &IpNet| {
-                    let is_held = |claim| {
-                        self.claims.must_stay(claim, rule)
-                            || self.is_too_early_to_lift(claim, rule) && self.claims.claimers(claim) != [index]
-                    };
+                    let is_held = |claim| self.claims.must_stay(claim, rule) || self.is_too_early_to_lift(claim, rule);
                     rule.destinations.contains(network) && self.claims.of(rule, network).is_none_or(is_held)
                 };
                 let is_denied = |network: IpNet| {
