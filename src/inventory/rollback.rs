@@ -66,10 +66,11 @@ impl Rollback {
         let mut kept: Vec<(Part, Document)> = parts(stored).filter_map(earlier).collect();
         let restored = kept.iter().filter(|(part, _)| part.0 == RULES && self.changed.contains_key(part));
         let references: String = restored.map(|(_, rule)| rule.as_str().to_lowercase()).collect();
-        for (part, raw) in self.removed.iter().filter(|(part, _)| part.0 != RULES) {
+        let removed = self.removed.iter().map(|(part, raw)| (part.clone(), raw));
+        for (part, raw) in removed.chain(parts(stored)).filter(|(part, _)| part.0 != RULES) {
             let is_needed = references.contains(&format!("/{}/{}\"", part.0.to_lowercase(), part.1));
-            if is_needed && kept.iter().all(|(other, _)| other != part) {
-                kept.push((part.clone(), raw.clone()));
+            if is_needed && kept.iter().all(|(other, _)| *other != part) {
+                kept.push((part, raw.clone()));
             }
         }
         let of = |collection| kept.iter().filter(|(part, _)| part.0 == collection).map(|it| it.1.clone()).collect();

@@ -163,9 +163,10 @@ impl World {
     fn is_shared(&self, key: &ServiceKey) -> bool {
         let ledger = self.ledger();
         let mut others = ledger.services.iter().filter(|(other, _)| *other != key).map(|(_, it)| it);
-        // What a paused or invalid Service holds is not known.
+        // A sharer may be on an address that it has left, and what a paused or invalid Service holds is not known.
         others.any(|it| {
             it.wish.is_frozen()
+                || matches!(it.wish.address, Address::Shared(_))
                 || it.held.values().any(|held| ledger.services[key].held.values().any(|own| own == held))
         })
     }

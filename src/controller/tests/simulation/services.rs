@@ -177,6 +177,7 @@ impl World {
 
     fn restore(&mut self, key: &ServiceKey, wish: Wish) {
         self.tell(format!("restore {key}"));
+        self.note_predecessor(key);
         self.cluster.restore(key);
         let mut old = self.ledger().services.remove(key).unwrap();
         let balancers = self.azure.list(Kind::LoadBalancer);
