@@ -14,13 +14,6 @@ use crate::model::{Document, Kind, ResourceId};
 const QUIET_PER_MEMBER: Duration = Duration::from_millis(20);
 const LONGEST_QUIET: Duration = Duration::from_secs(2);
 
-/// The writes to a load balancer's machines that its last read does not show.
-#[derive(Clone, Copy, Default)]
-pub struct Unseen {
-    count: usize,
-    pub read_at: Duration,
-}
-
 impl Inventory {
     /// Ends a write that succeeded. `stored` is the pool that it wrote, as read afterwards.
     pub fn finish_sparingly(&mut self, holder: &ResourceId, stored: Option<Pool>) {

@@ -12,7 +12,6 @@ use super::alterations::Alterations;
 use super::attempt::{Attempt, Running};
 use super::entry::{Entry, Freshness, tick_at};
 use super::failed_writes::FailedWrites;
-use super::members::Unseen;
 use super::rollback::Rollback;
 use super::statuses::Statuses;
 use crate::model::resource::Resource;
@@ -66,6 +65,13 @@ pub struct Inventory {
     pub(super) tick: u64,
     pub(super) resyncs: u64,
     pub(super) now: Duration,
+}
+
+/// The writes to a load balancer's machines that its last read does not show.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Unseen {
+    pub count: usize,
+    pub read_at: Duration,
 }
 
 impl Inventory {
