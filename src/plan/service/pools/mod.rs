@@ -11,6 +11,7 @@ mod pool;
 mod tests;
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 
 use hashbrown::{HashMap, HashSet};
 
@@ -45,7 +46,7 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Step<Pools<'a>> {
         pools.all.extend([pool].into_iter().chain(interim));
     }
     let mut states = CaseState::for_all(cases);
-    for pool in pools.all.iter().filter(|pool| pool.observed.is_none_or(|it| it.size() == 0)) {
+    for pool in pools.all.iter().filter(|pool| is_empty(pool) || missing(pool).next().is_some()) {
         for (case, target, front) in fronts_on(cases, pool) {
             let old =
                 (pools.now(case.id, front) == pool.name).then(|| pool_to_stay_on(survey, case, target, front, pool));
@@ -104,16 +105,28 @@ pub fn fronts_on<'c, 'a>(
     })
 }
 
-/// A Service that changes pools stays on its old one until the new one, which is `empty`, has a member.
+fn is_empty(pool: &PoolPlan) -> bool {
+    pool.observed.is_none_or(|it| it.size() == 0)
+}
+
+/// The addresses that a pool has yet to get.
+fn missing<'p>(pool: &'p PoolPlan) -> impl Iterator<Item = &'p IpAddr> {
+    pool.addresses.keys().filter(|address| pool.observed.is_none_or(|it| !it.addresses.contains_key(address)))
+}
+
+/// A Service that changes pools stays on its old one until the new one can take over. Having members is not enough,
+/// since a pool that no Service uses does not follow the nodes.
 fn pool_to_stay_on<'a>(
     survey: &Survey<'a>,
     case: &Case,
     target: &Target,
     front: &Front,
-    empty: &PoolPlan,
+    new: &PoolPlan,
 ) -> Option<&'a Pool> {
     let (balancer, frontend) = (&survey.balancers[target.balancer], front.frontend_on(target.balancer)?);
-    let will_fill = empty.fill != Fill::Empty || target.intent.node_selector.is_some();
+    let will_fill = new.fill != Fill::Empty || target.intent.node_selector.is_some();
     let rules = balancer.rules_of(case.service.base).iter().filter(|rule| will_fill && rule.frontend == frontend.key);
-    rules.flat_map(|rule| &rule.pools).filter_map(|key| balancer.pool(key)).find(|old| old.size() > 0)
+    let old = rules.flat_map(|rule| &rule.pools).filter_map(|key| balancer.pool(key)).find(|old| old.size() > 0)?;
+    let is_behind = || new.fill == Fill::Joining || missing(new).any(|address| old.addresses.contains_key(address));
+    (!old.name.eq_ignore_ascii_case(&new.name) && (is_empty(new) || is_behind())).then_some(old)
 }
