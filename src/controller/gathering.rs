@@ -12,12 +12,12 @@ const SHORTEST: Duration = Duration::from_millis(5);
 /// Changes that come within this time of each other are one burst.
 pub const BURST_GAP: Duration = Duration::from_millis(60);
 const LONGEST_IN_A_BURST: Duration = Duration::from_millis(250);
-/// Up to this many like requests are no crowd.
+/// Up to this many like requests are no backlog.
 const FEW: usize = 8;
 /// Reads that began together end nearly together, and the next step tends to need them all.
 const FOR_OTHER_READS: Duration = Duration::from_millis(100);
 const PER_REQUEST: Duration = Duration::from_millis(50);
-const LONGEST_IN_A_CROWD: Duration = Duration::from_secs(5);
+const LONGEST_FOR_A_BACKLOG: Duration = Duration::from_secs(5);
 /// Requests that end within this time of each other are one streak.
 const STREAK_GAP: Duration = Duration::from_secs(2);
 
@@ -115,13 +115,13 @@ impl Gathering {
     fn wait_for(&self, sort: Sort, now: Duration) -> Duration {
         let Some((count, streak)) = self.requests.get(&sort) else { return Duration::ZERO };
         let longest = streak.began(STREAK_GAP, now).map(|began| FOR_OTHER_READS + 4 * (now - began));
-        for_crowd(*count).min(longest.unwrap_or_default())
+        for_backlog(*count).min(longest.unwrap_or_default())
     }
 }
 
 /// How long news can wait while so many like requests have yet to end.
-pub fn for_crowd(count: usize) -> Duration {
-    PER_REQUEST.mul_f64(count.saturating_sub(FEW) as f64).min(LONGEST_IN_A_CROWD)
+pub fn for_backlog(count: usize) -> Duration {
+    PER_REQUEST.mul_f64(count.saturating_sub(FEW) as f64).min(LONGEST_FOR_A_BACKLOG)
 }
 
 #[cfg(test)]
@@ -161,7 +161,7 @@ mod tests {
     }
 
     #[test]
-    fn a_crowd_takes_few_plans_and_its_last_request_does_not_wait() {
+    fn a_backlog_takes_few_plans_and_its_last_request_does_not_wait() {
         let (count, last) = plans(with_patches(500), 500, 10, end_a_patch);
         assert!(count < 20 && last <= SHORTEST, "{count} {last:?}");
     }

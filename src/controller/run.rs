@@ -11,7 +11,7 @@ use tokio::time::{Instant, sleep_until};
 use tracing::{Instrument, error, info_span, warn};
 
 use super::altered;
-use super::gathering::{Gathering, Sort, for_crowd};
+use super::gathering::{Gathering, Sort, for_backlog};
 use super::log::{self, Said};
 use super::memory::Saver;
 use super::nodes::NodeWork;
@@ -213,7 +213,7 @@ impl<'c> Loop<'c> {
     /// That a Service has become ready need not interrupt a series of writes to pools.
     fn wait_of(&self, key: &ServiceKey) -> Duration {
         let condition = self.observer.cluster.services.get(key).and_then(|service| service.condition.as_ref());
-        for_crowd(if condition.is_some_and(|it| it.ready) { self.queued.len() } else { 0 })
+        for_backlog(if condition.is_some_and(|it| it.ready) { self.queued.len() } else { 0 })
     }
 
     fn start(&mut self, sort: Sort, job: impl Future<Output = Done> + Send + 'c) {
@@ -240,7 +240,7 @@ impl<'c> Loop<'c> {
                 let next = self.queued.iter().position(|write| write.attempt.holder() == holder);
                 if let Some(write) = next.and_then(|at| self.queued.remove(at)) {
                     self.start_write(write, now);
-                    least = for_crowd(self.queued.len());
+                    least = for_backlog(self.queued.len());
                 }
             }
             Done::Memory(result) => {

@@ -8,7 +8,7 @@ use std::net::IpAddr;
 use hashbrown::{HashMap, HashSet};
 
 use crate::config::Settings;
-use crate::intent::{Exposure, Goal, Intent, Port, Recorded, Rule, RuleProtocol, Service};
+use crate::intent::{Exposure, Goal, Intent, Port, Rule, RuleProtocol, Service};
 use crate::inventory::{ClusterState, Reader};
 use crate::model::resource::{BalancingRule, Frontend, LoadBalancer, PublicIp, State, View, Vm};
 use crate::model::{Base, EXCLUDE_LABEL, Family, Kind, Node, ResourceId, ServiceKey, tag};
@@ -206,8 +206,7 @@ impl<'a> Facts<'a> {
 
     /// What a Service's stored record lists.
     pub fn recorded(service: &Service) -> impl Iterator<Item = &ResourceId> {
-        let record = if let Recorded::Present(record) = &service.record { Some(record) } else { None };
-        record.into_iter().flat_map(|record| record.ids())
+        service.record.present().into_iter().flat_map(|record| record.ids())
     }
 
     pub fn recorders(&self, id: &ResourceId) -> &[&'a Service] {

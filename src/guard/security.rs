@@ -9,7 +9,7 @@ use ipnet::IpNet;
 
 use super::content::{Edit, Outcome, check_rest, check_tags, edits, require};
 use super::facts::{Facts, Route, group, members_of};
-use crate::intent::{Access, Goal, Recorded};
+use crate::intent::{Access, Goal};
 use crate::model::resource::{PublicIp, SecurityGroup, SecurityRule};
 use crate::model::{Base, Kind, Tags};
 
@@ -60,9 +60,7 @@ fn our_addresses(facts: &Facts) -> HashSet<IpAddr> {
     for service in cluster.services.values() {
         let selection = &service.selection;
         all.extend(service.published.iter().chain(&selection.additional).chain(selection.addresses.values()));
-        if let Recorded::Present(record) = &service.record {
-            all.extend(&record.additional);
-        }
+        all.extend(service.record.present().into_iter().flat_map(|record| &record.additional));
         all.extend(facts.azure.past_addresses(service.base));
     }
     all.extend(cluster.nodes.values().chain(&cluster.departed).flat_map(|node| &node.addresses));

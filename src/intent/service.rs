@@ -45,6 +45,12 @@ pub enum Recorded {
     Unreadable(Problem),
 }
 
+impl Recorded {
+    pub fn present(&self) -> Option<&Record> {
+        if let Self::Present(record) = self { Some(record) } else { None }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Goal {
     Serve(Box<Intent>),

@@ -6,6 +6,11 @@ use std::time::Duration;
 use super::backoff;
 use crate::model::{ArmError, Base};
 
+/// From this many resources of one collection, a list is cheaper than reading each.
+pub const WORTH_A_LIST: usize = 8;
+/// Past this many, a list that may work next time is not made up for by reading each.
+pub const MOST_AFTER_A_FAILED_LIST: usize = 100;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Freshness {
     /// A write may rest on it.

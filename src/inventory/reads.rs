@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::backoff;
-use super::entry::{Entry, Freshness};
+use super::entry::{Entry, Freshness, MOST_AFTER_A_FAILED_LIST, WORTH_A_LIST};
 use super::state::{Inventory, PATIENCE};
-use super::statuses::{MOST_AFTER_A_FAILED_LIST, StatusRead, WORTH_A_LIST};
+use super::statuses::StatusRead;
 use crate::model::resource::{Resource, State};
 use crate::model::{ArmError, Collection, Document, ErrorClass, Kind, ResourceId};
 

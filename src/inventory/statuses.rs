@@ -4,13 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::entry::{MOST_AFTER_A_FAILED_LIST, WORTH_A_LIST};
 use crate::model::resource::{Resource, Status, View, Vm};
 use crate::model::{ArmError, Collection, ErrorClass, Kind, ResourceId};
 
-/// From this many resources of one collection, a list is cheaper than reading each.
-pub(super) const WORTH_A_LIST: usize = 8;
-/// Past this many, a list that may work next time is not made up for by reading each.
-pub(super) const MOST_AFTER_A_FAILED_LIST: usize = 100;
 const MOST_SINGLE_READS: usize = 32;
 const MEMORY: Duration = Duration::from_secs(600);
 

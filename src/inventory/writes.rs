@@ -7,7 +7,7 @@ use super::attempt::{Attempt, Running};
 use super::cluster::ClusterState;
 use super::entry::Freshness;
 use super::state::Inventory;
-use crate::intent::{Recorded, Service};
+use crate::intent::Service;
 use crate::model::resource::{LoadBalancer, State, View};
 use crate::model::{ArmError, Base, ErrorClass, Kind, ResourceId};
 
@@ -91,7 +91,7 @@ impl Inventory {
         self.failed_writes.fail(attempt, error, self.now);
     }
 
-    /// To be called after a write that failed.
+    /// Where a load balancer stays `Failed`, finds the rules that writes before a restart may have added.
     pub fn suspect(&mut self, id: &ResourceId, cluster: &ClusterState) {
         let before = self.resources.get(id).and_then(|entry| LoadBalancer::of(entry.last.as_ref()?.as_deref()?));
         if let Some(rollback) = self.rollbacks.get_mut(id).filter(|rollback| rollback.is_needed)
@@ -101,8 +101,8 @@ impl Inventory {
             let waiting: BTreeMap<Base, &Service> =
                 cluster.services.values().filter(is_waiting).map(|it| (it.base, it)).collect();
             rollback.suspect(before, |rule| {
-                rule.base.and_then(|base| waiting.get(&base)).is_some_and(|service| match &service.record {
-                    Recorded::Present(record) if !record.ports.is_empty() => !record.ports.contains(&rule.port()),
+                rule.base.and_then(|base| waiting.get(&base)).is_some_and(|service| match service.record.present() {
+                    Some(record) if !record.ports.is_empty() => !record.ports.contains(&rule.port()),
                     _ => service.published.is_empty(),
                 })
             });

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use serde::Serialize;
 
 use super::{Meta, Named};
+use crate::model::document::Field;
 use crate::model::{Document, Family, RawObject, Tags};
 
 #[derive(Debug)]
@@ -48,11 +49,8 @@ impl SecurityGroup {
 
     /// This group with other tags and rules, and everything else as it was read.
     pub fn body(&self, tags: &Tags, rules: &[Document]) -> Document {
-        let (mut outer, mut properties) = (self.outer.clone(), self.other_properties.clone());
-        properties.set("securityRules", &rules);
-        outer.set("properties", &properties);
-        outer.set("tags", tags);
-        Document::of(&outer)
+        let properties = self.other_properties.with([("securityRules", Field::List(rules))]);
+        Document::of(&self.outer.with([("properties", properties), ("tags", Field::Raw(&Document::of(tags)))]))
     }
 }
 

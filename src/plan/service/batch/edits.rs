@@ -1,6 +1,5 @@
 //! What one Service changes on one load balancer.
 
-use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use hashbrown::HashSet;
@@ -71,8 +70,9 @@ pub fn of<'a>(
     let wanted: Vec<&Rule> =
         applied.iter().flat_map(|it| &it.intent.rules).filter(|it| families.contains(&it.family)).collect();
     let kept = builder.drop_rules(applied, &families, &wanted);
-    builder.drop_probes(applied, &wanted, &kept);
-    builder.drop_pools(applied, &kept);
+    let own = Own::find(survey, builder.balancer, case, applied);
+    builder.drop_probes(&own, &wanted, &kept);
+    builder.drop_pools(&own, applied, &kept);
     builder.leave_frontends(removable, &kept);
     builder.changes
 }
@@ -80,6 +80,30 @@ pub fn of<'a>(
 /// Whether a Service still asks for the traffic that a rule carries.
 fn is_asked_for(case: &Case, observed: &BalancingRule) -> bool {
     case.target().is_some_and(|target| target.intent.rules.iter().any(|rule| ports::carries(rule, observed)))
+}
+
+/// What is a Service's to remove from a load balancer, with what it has from the vanished Services whose place it takes.
+struct Own<'a> {
+    bases: BTreeSet<Base>,
+    /// The keys of the rules that it sets, keeps or removes.
+    rules: HashSet<&'a str>,
+}
+
+impl<'a> Own<'a> {
+    fn find(survey: &Survey<'a>, balancer: &Balancer<'a>, case: &Case, applied: Option<&Target<'a>>) -> Self {
+        let earlier = survey.earlier_bases(balancer.number, case.service).iter();
+        let predecessors = applied.into_iter().flat_map(|target| &target.predecessors);
+        let inherited = applied.into_iter().flat_map(|target| target.inherited_rules(survey));
+        let rules = balancer.rules_of(case.service.base).iter().copied().chain(inherited);
+        Self {
+            bases: earlier.chain(predecessors).copied().chain([case.service.base]).collect(),
+            rules: rules.map(|rule| rule.key.as_str()).collect(),
+        }
+    }
+
+    fn has(&self, rule: &&BalancingRule) -> bool {
+        self.rules.contains(&*rule.key)
+    }
 }
 
 struct Builder<'b, 'a> {
@@ -225,36 +249,19 @@ impl<'a> Builder<'_, 'a> {
         kept
     }
 
-    /// Its own, and those of the vanished Services whose place it has taken.
-    fn bases(&self, applied: Option<&Target>) -> BTreeSet<Base> {
-        let earlier = self.survey.earlier_bases(self.index, self.case.service).iter();
-        let predecessors = applied.into_iter().flat_map(|target| &target.predecessors);
-        earlier.chain(predecessors).copied().chain([self.case.service.base]).collect()
-    }
-
-    /// The keys of the rules that it sets, keeps or removes.
-    fn own_rules(&self, applied: Option<&Target<'a>>) -> HashSet<&'a str> {
-        let inherited = applied.into_iter().flat_map(|target| target.inherited_rules(self.survey));
-        let own = self.balancer.rules_of(self.case.service.base).iter().copied();
-        own.chain(inherited).map(|rule| rule.key.as_str()).collect()
-    }
-
-    fn drop_probes(&mut self, applied: Option<&Target<'a>>, wanted: &[&Rule], kept: &[&BalancingRule]) {
+    fn drop_probes(&mut self, own: &Own, wanted: &[&Rule], kept: &[&BalancingRule]) {
         let wanted = wanted.iter().filter_map(|rule| rule.probe.as_ref());
         let mut needed: BTreeSet<String> = wanted.map(|probe| probe.name.to_lowercase()).collect();
         needed.extend(kept.iter().filter_map(|rule| rule.probe.clone()));
-        let probes = self.bases(applied).into_iter().flat_map(|base| self.balancer.probes_of(base));
-        let mut spare = Vec::from_iter(probes.filter(|probe| !needed.contains(&probe.key)));
-        let own = LazyCell::new(|| self.own_rules(applied));
-        spare.retain(|probe| self.balancer.rules_probed_by(probe).iter().all(|rule| own.contains(&*rule.key)));
-        drop(own);
-        for probe in spare {
+        let balancer = self.balancer;
+        let probes = own.bases.iter().flat_map(|base| balancer.probes_of(*base)).filter(|it| !needed.contains(&it.key));
+        for probe in probes.filter(|probe| balancer.rules_probed_by(probe).iter().all(|rule| own.has(rule))) {
             let change = Change::new(Verb::Remove, format!("probe {}", probe.name), self.case.reason_to_leave());
             self.push(Part::Probe, &probe.name, None, change);
         }
     }
 
-    fn drop_pools(&mut self, applied: Option<&Target<'a>>, kept: &[&BalancingRule]) {
+    fn drop_pools(&mut self, own: &Own, applied: Option<&Target<'a>>, kept: &[&BalancingRule]) {
         let (balancer, service, owner) = (self.balancer, self.case.service, self.survey.owner);
         for pool in applied
             .into_iter()
@@ -271,20 +278,20 @@ impl<'a> Builder<'_, 'a> {
         let (id, pools) = (self.case.id, self.before.pools);
         let is_wanted =
             |key: &str| fronts.iter().flat_map(|it| pools.needed(id, it)).any(|it| it.eq_ignore_ascii_case(key));
-        let (own_rules, bases) = (self.own_rules(applied), self.bases(applied));
+
         for family in Family::BOTH {
             let local = balancer.pool(&owner.local_pool(&service.key, service.base, family)).filter(|pool| {
-                balancer.rules_into(pool).iter().any(|rule| own_rules.contains(&*rule.key))
+                balancer.rules_into(pool).iter().any(|rule| own.has(rule))
                     || is_ours(self.survey, Found::Pool(service, balancer, pool))
             });
-            let own = bases.iter().filter_map(|base| balancer.pool(&owner.own_pool(*base, family)));
-            for pool in local.into_iter().chain(own) {
+            let named = own.bases.iter().filter_map(|base| balancer.pool(&owner.own_pool(*base, family)));
+            for pool in local.into_iter().chain(named) {
                 let is_needed = is_wanted(&pool.key)
                     || self.survey.is_cluster_pool(&pool.key)
                     || !pool.machines.is_empty()
                     || kept.iter().any(|rule| rule.pools.contains(&pool.key))
                     || balancer.foreign_rule_on(pool).is_some()
-                    || balancer.rules_into(pool).iter().any(|rule| !own_rules.contains(&*rule.key));
+                    || balancer.rules_into(pool).iter().any(|rule| !own.has(rule));
                 if !is_needed {
                     let change = Change::new(Verb::Remove, format!("pool {}", pool.name), self.case.reason_to_leave());
                     self.push(Part::Pool, &pool.name, None, change);

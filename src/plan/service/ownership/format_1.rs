@@ -1,7 +1,6 @@
 //! The two tags in which format 1 noted what a Service had yet to remove. They are read into its record, and never set.
 
 use crate::config::names;
-use crate::intent::Recorded;
 use crate::model::resource::PublicIp;
 use crate::model::{Base, Kind, ResourceId, Tags, tag};
 use crate::plan::service::survey::{Balancer, Survey};
@@ -21,7 +20,7 @@ pub fn leaving(survey: &Survey, balancer: &Balancer, base: Base) -> impl Iterato
 /// Takes off a load balancer's tags what a record has taken over, or what leads nowhere any more.
 pub fn drop_leaving(survey: &Survey, balancer: &Balancer, tags: &mut Tags) {
     let is_spent = |base: &Base| match survey.live.get(base) {
-        Some(service) => matches!(service.record, Recorded::Present(_)),
+        Some(service) => service.record.present().is_some(),
         None => leaving(survey, balancer, *base)
             .all(|id| id.kind() != Kind::PublicIp || matches!(survey.require::<PublicIp>(&id), Ok(None))),
     };
@@ -31,7 +30,7 @@ pub fn drop_leaving(survey: &Survey, balancer: &Balancer, tags: &mut Tags) {
 /// The same for a public IP.
 pub fn drop_released_by(survey: &Survey, ip: &PublicIp, tags: &mut Tags) {
     let releaser = ip.released_by().and_then(|base| survey.live.get(&base));
-    if releaser.is_none_or(|service| matches!(service.record, Recorded::Present(_))) {
+    if releaser.is_none_or(|service| service.record.present().is_some()) {
         tags.remove(tag::RELEASED_BY);
     }
 }

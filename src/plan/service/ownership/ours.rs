@@ -1,6 +1,6 @@
 //! The one answer to whether azlb may change or delete something that it finds in Azure.
 
-use crate::intent::{Goal, Recorded, Service};
+use crate::intent::{Goal, Service};
 use crate::model::Base;
 use crate::model::resource::{BalancingRule, Pool, PrivateLinkService, PublicIp};
 use crate::plan::service::survey::{Balancer, Survey};
@@ -39,7 +39,7 @@ pub fn is_ours(survey: &Survey, found: Found) -> bool {
             let public = adopted.filter_map(|ip| survey.frontend_by_public_ip.get(&ip.meta.id));
             let public = public.filter(|place| place.balancer == balancer.number).map(|place| &place.frontend);
             let named = survey.earlier_bases(balancer.number, service).iter().flat_map(|it| balancer.frontends_of(*it));
-            matches!(&service.record, Recorded::Present(record) if record.has(&balancer.pool_id(&pool.name)))
+            service.record.present().is_some_and(|record| record.has(&balancer.pool_id(&pool.name)))
                 || balancer.is_filling(&pool.name)
                 || public.chain(named).any(|frontend| balancer.rules_on(frontend).is_empty())
         }

@@ -1,7 +1,6 @@
 //! Which Service has a right to a public IP of azlb's.
 
 use super::ours::{Found, is_ours};
-use crate::intent::Recorded;
 use crate::model::resource::PublicIp;
 use crate::model::{Role, tag};
 use crate::plan::service::case::Case;
@@ -10,7 +9,7 @@ use crate::plan::service::survey::Survey;
 /// Whether a Service has a right to a public IP without naming it.
 pub fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
     let (service, tags) = (case.service, &ip.meta.tags);
-    let stored = if let Recorded::Present(record) = &service.record { record.role(&ip.meta.id) } else { None };
+    let stored = service.record.present().and_then(|record| record.role(&ip.meta.id));
     if let Some(creator) = survey.creator(ip) {
         // It may have been adopted while its maker was no LoadBalancer.
         return creator.base == service.base || stored > Some(Role::Sharer);

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use hashbrown::HashSet;
 
-use crate::intent::Recorded;
 use crate::inventory::Observed;
 use crate::model::resource::{LoadBalancer, Nic, PublicIp, SecurityGroup};
 use crate::model::{Base, Collection, Family, Kind, Node, Problem, ResourceId};
@@ -229,7 +228,7 @@ pub fn check_release<'a>(survey: &Survey<'a>, case: &Case<'a>, state: &mut CaseS
     // In a group that azlb may not use, a Service has left only what its record lists, or nothing if it got nowhere.
     let got_nowhere =
         group != survey.settings.public_ip_group && service.published.is_empty() && case.frontends.is_empty();
-    if !(survey.azure.may_not_list(&collection) && (got_nowhere || matches!(service.record, Recorded::Present(_)))) {
+    if !(survey.azure.may_not_list(&collection) && (got_nowhere || service.record.present().is_some())) {
         survey.require_list(&collection)?;
         // A list may lag, so the names that its public IPs would have are read one by one.
         let is_unfinished = service.published.is_empty() || service.condition.as_ref().is_some_and(|it| !it.ready);

@@ -215,7 +215,6 @@ impl Claims {
         };
         let has_flow = self.flows(Claim::Address(address), rule).next().is_some();
         // A denial that outlasts all allow rules is no other cluster's either.
-
         (!self.admitted.contains(&address) || has_flow || rule.destinations.iter().any(is_own))
             .then_some(Claim::Address(address))
     }

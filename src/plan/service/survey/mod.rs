@@ -18,7 +18,7 @@ pub use self::balancer::{Balancer, BalancerId};
 pub use self::groups::Groups;
 pub use self::obstacle::{Obstacle, SYNC_FAILED, write_failure};
 use crate::config::Settings;
-use crate::intent::{Recorded, Service};
+use crate::intent::Service;
 use crate::inventory::{ClusterState, Observed, Reader};
 use crate::model::resource::{Frontend, PublicIp, SecurityGroup, View};
 use crate::model::{Base, Collection, ErrorClass, Family, Kind, Owner, ResourceGroup, ResourceId, ServiceKey, tag};
@@ -309,11 +309,9 @@ impl<'a> Survey<'a> {
     /// Whether a Service may have rules in effect that its load balancers do not show, as while a write runs or after
     /// it has failed.
     pub fn may_have_unseen_rules(&self, base: Base) -> bool {
-        let is_its = |balancer: &Balancer| match self.live.get(&base).map(|service| &service.record) {
-            Some(Recorded::Present(record)) => record.frontends().any(|id| id.is_inside(&balancer.id)),
-            _ => true,
-        };
-        self.is_being_placed(base) || self.balancers.iter().filter(|it| it.is_unsettled()).any(is_its)
+        let record = self.live.get(&base).and_then(|service| service.record.present());
+        let is_its = |balancer: &Balancer| record.is_none_or(|it| it.frontends().any(|id| id.is_inside(&balancer.id)));
+        self.is_being_placed(base) || self.balancers.iter().any(|it| it.is_unsettled() && is_its(it))
     }
 
     /// Whether ARM refused a load balancer's last write for the state of something that it refers to.
