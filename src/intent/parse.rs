@@ -84,6 +84,7 @@ pub fn parse(object: &Object, settings: &Settings) -> Option<Service> {
             message: condition.message.clone(),
         }),
         record,
+        is_internal_by_default: source.governed.is_internal_by_default(),
         needs_security_group: goal != Goal::Foreign
             && (source.governed.is_public
                 || names_sources(source.spec, &reader)
@@ -249,6 +250,7 @@ impl<'a> Source<'a> {
             internal: intent.is_internal(),
             floating_ip,
             source_ip_affinity: self.spec.session_affinity.as_deref() == Some("ClientIP"),
+            denies_others: intent.access.as_ref().is_some_and(|access| access.deny_others),
         };
         intent.rules = intent.families.iter().flat_map(|family| rules_of(family).parse(reader)).collect();
 

@@ -1,4 +1,4 @@
-//! Applies the cluster's default annotations, and its ban on public Services. Neither takes a public address away.
+//! Applies the cluster's default annotations, and its ban on public Services. Neither takes an address away.
 
 use std::borrow::Cow;
 
@@ -13,6 +13,7 @@ use crate::model::{Kind, Labels, Owner, Record, is_private};
 
 const FORBIDDEN: &str = "PublicServiceForbidden";
 const WITHHELD: &str = "DefaultWithheld";
+const KEPT: &str = "DefaultKept";
 
 /// Together they are one decision, so a Service that names any source gets no default of these.
 const ACCESS: [&Entry; 4] =
@@ -28,28 +29,49 @@ pub struct Governed<'a> {
     forbids_public: bool,
     /// The default would have made it internal.
     is_spared: bool,
+    /// An earlier default made it internal, and none does now.
+    is_kept: bool,
 }
 
 impl<'a> Governed<'a> {
     pub fn new(object: &Object, spec: &ServiceSpec, own: &'a Labels, owner: &Owner, policy: &Policy) -> Self {
         let reader = Reader::new(own);
-        let is_public = has_public_address(object, owner, &reader);
-        let (mut annotations, mut is_spared) = (Cow::Borrowed(own), false);
+        let record = stored_record(object, owner);
+        let is_public = has_public_address(object, record.as_ref(), &reader);
+        let wants_public = is_public || names_public_ip(spec, &reader);
+        let mut annotations = Cow::Borrowed(own);
         for (key, value) in policy.defaults.iter().filter(|(key, _)| !own.contains_key(*key)) {
-            if *key == known::INTERNAL.key() && (is_public || names_public_ip(spec, &reader)) {
-                is_spared = Reader::new(&policy.defaults).peek(&known::INTERNAL) == Some(true);
-            } else if !(ACCESS.iter().any(|entry| entry.key() == *key) && names_sources(spec, &reader)) {
+            let is_withheld = *key == known::INTERNAL.key() && wants_public
+                || ACCESS.iter().any(|entry| entry.key() == *key) && names_sources(spec, &reader);
+            if !is_withheld {
                 annotations.to_mut().insert(key.clone(), value.clone());
             }
         }
-        Self { annotations, is_public, own, forbids_public: policy.forbids_public, is_spared }
+        let is_silent = !own.contains_key(&known::INTERNAL.key());
+        let is_default = Reader::new(&policy.defaults).peek(&known::INTERNAL) == Some(true);
+        let is_kept = is_silent && !is_default && !wants_public && record.is_some_and(|it| it.is_internal_by_default);
+        if is_kept {
+            annotations.to_mut().insert(known::INTERNAL.key(), true.to_string());
+        }
+        let is_spared = is_silent && is_default && wants_public;
+        Self { annotations, is_public, own, forbids_public: policy.forbids_public, is_spared, is_kept }
+    }
+
+    pub fn is_internal_by_default(&self) -> bool {
+        !self.own.contains_key(&known::INTERNAL.key())
+            && Reader::new(&self.annotations).peek(&known::INTERNAL) == Some(true)
     }
 
     pub fn judge(&self, intent: &Intent, reader: &mut Reader<'_>) {
+        let key = known::INTERNAL.key();
+        if self.is_kept {
+            let message = "it is no longer the cluster's default, but the Service keeps its private address; set it to \
+                           \"true\" to say so, or to \"false\" for a public address";
+            return reader.warn(KEPT, key, message);
+        }
         if intent.is_internal() || !(self.forbids_public || self.is_spared) {
             return;
         }
-        let key = known::INTERNAL.key();
         match (self.forbids_public, self.is_public) {
             (true, false) => {
                 let message = "this cluster forbids public Services; set it to \"true\" for a private address";
@@ -72,7 +94,7 @@ impl<'a> Governed<'a> {
     pub fn attribute(&self, mut findings: Vec<Finding>) -> Vec<Finding> {
         let is_default = |key: &str| self.annotations.contains_key(key) && !self.own.contains_key(key);
         findings.retain(|it| !(is_default(&it.key) && (it.reason == NO_EFFECT || it.severity == Severity::Advice)));
-        for finding in findings.iter_mut().filter(|it| is_default(&it.key)) {
+        for finding in findings.iter_mut().filter(|it| is_default(&it.key) && it.reason != KEPT) {
             finding.message += " (the value is the cluster's default, which the Service's own annotation overrides)";
         }
         findings
@@ -94,12 +116,16 @@ fn names_public_ip(spec: &ServiceSpec, reader: &Reader<'_>) -> bool {
         || reader.has(&known::PIP_PREFIX_IPV6)
 }
 
-/// The record knows best, even one that a restore has copied: a virtual network may use addresses that look public.
-fn has_public_address(object: &Object, owner: &Owner, reader: &Reader<'_>) -> bool {
+/// Also one that a restore has copied.
+fn stored_record(object: &Object, owner: &Owner) -> Option<Record> {
+    let (name, conditions) = (owner.record_condition(), object.status.as_ref()?.conditions.as_ref()?);
+    Record::of_any_uid(&conditions.iter().find(|it| it.type_ == name)?.message).filter(|it| !it.is_empty())
+}
+
+/// The record knows best: a virtual network may use addresses that look public.
+fn has_public_address(object: &Object, record: Option<&Record>, reader: &Reader<'_>) -> bool {
     let Some(status) = &object.status else { return false };
-    let name = owner.record_condition();
-    let stored = status.conditions.iter().flatten().find(|it| it.type_ == name);
-    if let Some(record) = stored.and_then(|it| Record::of_any_uid(&it.message)).filter(|it| !it.is_empty()) {
+    if let Some(record) = record {
         return record.of_kind(Kind::PublicIp).next().is_some();
     }
     let additional = reader.peek(&known::ADDITIONAL_IPS).unwrap_or_default();

@@ -17,14 +17,23 @@ pub struct Rules<'a> {
     pub internal: bool,
     pub floating_ip: bool,
     pub source_ip_affinity: bool,
+    pub denies_others: bool,
 }
 
 impl Rules<'_> {
     pub fn parse(&self, reader: &mut Reader<'_>) -> Vec<Rule> {
-        if self.internal && reader.flag(&known::HA_PORTS) {
+        let wants_all_ports = self.internal && reader.flag(&known::HA_PORTS);
+        if wants_all_ports && (self.can_float() || !self.denies_others) {
             return Vec::from_iter(self.for_all_ports(reader));
+        } else if wants_all_ports {
+            // Denying every port of the nodes would cut them off from each other.
+            let message = "over IPv6 it would lead to every port of the nodes, which cannot be denied to other \
+                           sources; that family serves only the ports in spec.ports, so list all that you need";
+            reader.warn("PortsLimited", known::HA_PORTS.key(), message);
         }
-        self.ports.iter().filter_map(|port| self.for_port(port, reader)).collect()
+        let has_rule = |port: &&SpecPort| wants_all_ports || !reader.flag(&known::PORT_NO_RULE.of_port(port.port.port));
+        let ports = Vec::from_iter(self.ports.iter().filter(has_rule));
+        ports.into_iter().map(|port| self.for_port(port, reader)).collect()
     }
 
     /// An internal load balancer has no floating IP for IPv6.
@@ -58,11 +67,8 @@ impl Rules<'_> {
         })
     }
 
-    fn for_port(&self, port: &SpecPort<'_>, reader: &mut Reader<'_>) -> Option<Rule> {
+    fn for_port(&self, port: &SpecPort<'_>, reader: &mut Reader<'_>) -> Rule {
         let (protocol, number) = (port.port.protocol, port.port.port);
-        if reader.flag(&known::PORT_NO_RULE.of_port(number)) {
-            return None;
-        }
         if protocol == Protocol::Sctp && !self.internal {
             let internal = known::INTERNAL.key();
             reader.refuse(PORTS, format!("SCTP port {number} needs an internal load balancer; set {internal} to true"));
@@ -79,7 +85,7 @@ impl Rules<'_> {
         }
         let name = self.names.of(protocol, number);
         let probed = !reader.flag(&known::PORT_NO_PROBE.of_port(number));
-        Some(Rule {
+        Rule {
             protocol: match protocol {
                 Protocol::Tcp => RuleProtocol::Tcp,
                 Protocol::Udp => RuleProtocol::Udp,
@@ -91,6 +97,6 @@ impl Rules<'_> {
             tcp_reset: protocol == Protocol::Tcp && !reader.flag(&known::DISABLE_TCP_RESET),
             probe: if probed { self.probes.for_port(port, &name, &self.names, reader) } else { None },
             ..self.blank(name, reader)
-        })
+        }
     }
 }

@@ -33,6 +33,8 @@ pub struct Service {
     pub retain: bool,
     /// It is public or names sources, so the security group has rules for it, or may still have.
     pub needs_security_group: bool,
+    /// It is internal, and has no annotation that says so.
+    pub is_internal_by_default: bool,
     pub selection: Selection,
     /// Findings that do not keep it from being served.
     pub warnings: Vec<Problem>,
@@ -228,6 +230,7 @@ impl Service {
             published: Vec::new(),
             condition: None,
             needs_security_group: true,
+            is_internal_by_default: false,
             record,
             goal: Goal::Release,
             paused: false,

@@ -23,6 +23,9 @@ pub struct Record {
     /// The protocols and ports on which its rules were last seen in effect, such as `Tcp/80`.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub ports: BTreeSet<String>,
+    /// It is internal without saying so, and stays so when the cluster's default changes.
+    #[serde(default, rename = "internalByDefault", skip_serializing_if = "std::ops::Not::not")]
+    pub is_internal_by_default: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -73,7 +76,7 @@ impl Record {
 
     /// Whether a condition could hold both.
     pub fn has_room_for(&self, more: &Self) -> bool {
-        const FRAME: usize = 128;
+        const FRAME: usize = 160;
         const LONGEST_ADDRESS: usize = 42;
         const LONGEST_PORT: usize = r#""Tcp/65535","#.len();
         let all = self.ids().chain(more.ids().filter(|id| !self.has(id)));

@@ -56,6 +56,25 @@ async fn a_default_makes_new_services_internal_and_moves_no_public_address() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_default_that_goes_makes_no_service_public() {
+    for later in [&[][..], &[PUBLIC]] {
+        let mut rig = Rig::new();
+        lay_down(&mut rig, &[INTERNAL], false).await;
+        let silent = rig.serve("silent", json!({})).await;
+        let says_so = rig.serve("says-so", annotated(&[INTERNAL])).await;
+        lay_down(&mut rig, later, false).await;
+        rig.assert_no_writes();
+        rig.assert_warns(&silent, "keeps its private address");
+        assert!(rig.is_ready(&silent) && rig.warnings(&says_so).is_empty());
+
+        rig.cluster.merge(&silent, annotated(&[PUBLIC]));
+        rig.cluster.merge(&says_so, annotated(&[(INTERNAL.0, "")]));
+        let new = rig.serve("new", json!({})).await;
+        assert!([silent, says_so, new].iter().all(|key| !is_private(rig.address(key))));
+    }
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_private_address_that_looks_public_stays_private() {
     let mut rig = Rig::new();
     let subnet = rig.id(Kind::VirtualNetwork, "vnet").child("subnets", "odd");

@@ -127,7 +127,7 @@ fn record(survey: &Survey, case: &Case, state: &CaseState) -> Option<Record> {
             || !case.wanted.additional.is_subset(&stored.additional)
     };
     let is_at_rest = case.target().is_some() && state.waits.is_empty() && !state.is_in_doubt();
-    let mut record = state.record_of(case);
+    let mut record = Record { is_internal_by_default: service.is_internal_by_default, ..state.record_of(case) };
     if is_at_rest {
         record.additional.clone_from(&case.wanted.additional);
     }
