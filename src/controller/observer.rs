@@ -89,7 +89,10 @@ impl<'s> Observer<'s> {
     /// `room` is the number of writes to machines that may start.
     pub fn plan(&mut self, room: usize) -> Plan {
         if !self.settings.controllers.services {
-            return Plan::default();
+            // Routes need the memory of Nodes too.
+            let stored =
+                self.cluster.memory.as_ref().filter(|_| self.settings.controllers.routes.is_some() && self.has_nodes());
+            return Plan { memory: stored.map(|it| it.services.clone()), ..Plan::default() };
         }
         if !self.is_complete() {
             return Plan { reads: plan::first_reads(self.settings, &self.inventory), ..Plan::default() };

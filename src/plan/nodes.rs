@@ -1,6 +1,6 @@
 //! Runs the planners of Nodes, pod ranges and routes. None of them waits for another's trouble.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 pub use super::node::Outcome;
 use super::node::look::Looks;
@@ -8,8 +8,7 @@ use super::node::{Scene, initialise, lifecycle};
 pub use super::route::table::TableWrite;
 use super::route::{ranges, table};
 use crate::config::Settings;
-use crate::inventory::{Inventory, Read, Reader};
-use crate::model::Node;
+use crate::inventory::{ClusterState, Inventory, Read, Reader};
 
 /// What one plan leaves to the next.
 #[derive(Clone, Default)]
@@ -29,16 +28,19 @@ pub struct NodePlan {
     pub memory: Memory,
 }
 
-/// `nodes` must be the complete list. `date` is in seconds since 1970.
+/// The list of Nodes must be complete. `date` is in seconds since 1970.
 pub fn plan(
     settings: &Settings,
-    nodes: &BTreeMap<String, Node>,
+    cluster: &ClusterState,
     inventory: &Inventory,
     date: i64,
     before: &Memory,
 ) -> NodePlan {
     let azure = Reader::new(inventory);
-    let (scene, controllers) = (Scene { settings, nodes, azure: &azure, date }, &settings.controllers);
+    let (scene, controllers) = (
+        Scene { settings, nodes: &cluster.nodes, departed: &cluster.departed, azure: &azure, date },
+        &settings.controllers,
+    );
     let (mut outcome, checks) =
         controllers.lifecycle.as_ref().map(|it| lifecycle::plan(&scene, it, &before.checks)).unwrap_or_default();
     let (allocated, ranges) =

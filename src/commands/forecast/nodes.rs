@@ -40,21 +40,18 @@ impl NodeForecast {
         let (memory, mut guard) = (RefCell::new(Memory::default()), NodeGuard::default());
         for _ in 0..MOST_STEPS {
             let mut plan: NodePlan = (driver.ask(|observer| {
-                let mut plan = nodes::plan(
-                    &settings,
-                    &observer.cluster.nodes,
-                    &observer.inventory,
-                    snapshot.date,
-                    &memory.borrow(),
-                );
+                let mut plan =
+                    nodes::plan(&settings, &observer.cluster, &observer.inventory, snapshot.date, &memory.borrow());
                 memory.replace(std::mem::take(&mut plan.memory));
                 (std::mem::take(&mut plan.reads), plan)
             }))
             .await?;
-            let (nodes, inventory) = (&mut driver.observer.cluster.nodes, &mut driver.observer.inventory);
-            if let Some(objection) = guard.screen(&settings, nodes, inventory, &mut plan).pop() {
+            if let Some(objection) =
+                guard.screen(&settings, &driver.observer.cluster, &driver.observer.inventory, &mut plan).pop()
+            {
                 return Err(DriveError::Guard(objection));
             }
+            let (nodes, inventory) = (&mut driver.observer.cluster.nodes, &mut driver.observer.inventory);
             if plan.outcome.edits.is_empty() && plan.table.is_none() {
                 for (name, problem) in plan.outcome.problems {
                     forecast.problems.entry(name).or_default().insert(problem);

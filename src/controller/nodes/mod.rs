@@ -68,8 +68,9 @@ impl<'c> NodeWork<'c> {
         if !settings.controllers.write_nodes() || !observer.has_nodes() {
             return Vec::new();
         }
-        let mut plan = nodes::plan(settings, nodes, inventory, self.controller.cluster.date(), &self.memory);
-        let objections = self.guard.screen(settings, nodes, inventory, &mut plan);
+        let mut plan =
+            nodes::plan(settings, &observer.cluster, inventory, self.controller.cluster.date(), &self.memory);
+        let objections = self.guard.screen(settings, &observer.cluster, inventory, &mut plan);
         objections.iter().for_each(|objection| error!("{objection}"));
         self.controller.telemetry.objected(&objections);
         let NodePlan { mut reads, outcome, table, memory } = plan;

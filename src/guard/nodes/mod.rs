@@ -1,12 +1,12 @@
 //! Checks the writes to Nodes and to the route table, with none of their planners' predicates.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use ipnet::IpNet;
 use serde_json::Value;
 
 use crate::config::Settings;
-use crate::inventory::{Inventory, Reader};
+use crate::inventory::{ClusterState, Inventory, Reader};
 use crate::model::resource::{Power, Route, RouteTable};
 use crate::model::{Document, Node, NodeAction, Provider, Taint};
 use crate::plan::Action;
@@ -25,11 +25,11 @@ impl NodeGuard {
     pub fn screen(
         &mut self,
         settings: &Settings,
-        nodes: &BTreeMap<String, Node>,
+        cluster: &ClusterState,
         inventory: &Inventory,
         plan: &mut NodePlan,
     ) -> Vec<String> {
-        let (azure, mut objections) = (Reader::new(inventory), Vec::new());
+        let (nodes, azure, mut objections) = (&cluster.nodes, Reader::new(inventory), Vec::new());
         let table = settings.controllers.routes.as_ref().and_then(|routes| routes.table.as_ref());
         let routes = table.and_then(|id| azure.known::<RouteTable>(id).present()).map_or(&[][..], |it| &it.routes);
         self.bare = (routes.iter().filter_map(|route| Some((route.name.to_lowercase(), route.prefix?))))
@@ -54,7 +54,7 @@ impl NodeGuard {
             });
         }
         let objection = plan.table.as_ref().and_then(|table| match &table.write.action {
-            Action::Put(body) => self.to_table(settings, nodes, routes, body),
+            Action::Put(body) => self.to_table(settings, cluster, routes, body),
             _ => Some("it is no PUT".to_owned()),
         });
         if let Some(why) = objection {
@@ -67,7 +67,7 @@ impl NodeGuard {
     fn to_table(
         &self,
         settings: &Settings,
-        nodes: &BTreeMap<String, Node>,
+        ClusterState { nodes, departed, .. }: &ClusterState,
         old: &[Route],
         body: &Document,
     ) -> Option<String> {
@@ -80,14 +80,16 @@ impl NodeGuard {
         let cluster_ranges = settings.controllers.routes.iter().flat_map(|routes| &routes.cluster_ranges);
         let mut changed =
             old.iter().filter(|route| !contents.contains(&content(&route.raw.parse().unwrap_or_default())));
-        changed.find_map(|Route { name, prefix, .. }| {
+        changed.find_map(|Route { name, prefix, hop, .. }| {
             let foreign = || Some(format!("the route {name} is not azlb's"));
             let (Some(prefix), folded) = (*prefix, name.to_lowercase()) else { return foreign() };
             let stem = folded.split(SEPARATOR).next().unwrap_or_default();
             // The Node's name may be cut short in the route's.
             let namesakes = nodes.range(stem.to_owned()..).take_while(|(node, _)| node.starts_with(stem));
             let mut owners = namesakes.filter(|(node, _)| *node == stem || name.len() == 80);
-            let is_generated = folded.contains(SEPARATOR) || self.bare.contains(&(folded.clone(), prefix));
+            let is_generated = folded.contains(SEPARATOR)
+                || self.bare.contains(&(folded.clone(), prefix))
+                || departed.iter().any(|it| it.name == folded && hop.is_some_and(|hop| it.addresses.contains(&hop)));
             if owners.any(|(_, node)| node.detail.pod_ranges.contains(&prefix)) {
                 (!prefixes.contains(&prefix)).then(|| format!("a Node still needs the route {name}"))
             } else if is_generated && cluster_ranges.clone().any(|range| range.contains(&prefix)) {

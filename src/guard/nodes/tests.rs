@@ -10,7 +10,7 @@ use crate::plan::node::tests::{Bench, range, route};
 use crate::plan::nodes::TableWrite;
 
 fn objections(bench: &Bench, mut plan: NodePlan) -> String {
-    let said = NodeGuard::default().screen(&bench.settings, &bench.nodes, &bench.inventory, &mut plan).join("\n");
+    let said = NodeGuard::default().screen(&bench.settings, &bench.cluster(), &bench.inventory, &mut plan).join("\n");
     assert_eq!(said.is_empty(), plan.table.is_some() || !plan.outcome.edits.is_empty(), "{said}");
     said
 }

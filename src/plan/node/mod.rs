@@ -23,6 +23,8 @@ pub struct Scene<'a> {
     pub settings: &'a Settings,
     /// The complete list.
     pub nodes: &'a BTreeMap<String, Node>,
+    /// Nodes as they were before they were deleted, which a restart does not forget.
+    pub departed: &'a [Node],
     pub azure: &'a Reader<'a>,
     /// In seconds since 1970.
     pub date: i64,

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 use serde_json::{Value, json};
 
 use crate::config::{Controllers, Lifecycle, Ranges, Routes, Settings};
-use crate::inventory::{Answer, Inventory, Read, StatusRead};
+use crate::inventory::{Answer, ClusterState, Inventory, Read, StatusRead};
 use crate::model::resource::Resource;
 use crate::model::{ArmError, Kind, Node, NodeAction, Owner, Provider, ResourceGroup, ResourceId, Taint};
 use crate::plan::nodes::{self, Memory, NodePlan};
@@ -80,6 +80,10 @@ impl Bench {
         bench
     }
 
+    pub fn cluster(&self) -> ClusterState {
+        ClusterState { nodes: self.nodes.clone(), ..ClusterState::default() }
+    }
+
     pub fn vm(&self, name: &str) -> ResourceId {
         self.settings.machine_group.resource(Kind::Vm, name)
     }
@@ -137,7 +141,7 @@ impl Bench {
         self.inventory.advance(self.now);
         loop {
             let plan =
-                nodes::plan(&self.settings, &self.nodes, &self.inventory, self.now.as_secs() as i64, &self.memory);
+                nodes::plan(&self.settings, &self.cluster(), &self.inventory, self.now.as_secs() as i64, &self.memory);
             self.memory = plan.memory.clone();
             if !self.read(&plan.reads) {
                 return plan;

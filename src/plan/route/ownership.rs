@@ -1,6 +1,7 @@
 //! The names of routes, and which routes are azlb's to change.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 
@@ -9,9 +10,17 @@ use crate::model::resource::Route;
 
 const LONGEST_NAME: usize = 80;
 
-/// Routes that old releases of upstream named after their Node alone, with their prefixes. Once the Node is gone,
-/// nothing else shows whose they were.
+/// Routes that old releases of upstream named after their Node alone, with their prefixes.
 pub type BareRoutes = BTreeSet<(String, IpNet)>;
+
+/// Those that bear a departed Node's name and lead to its address.
+pub fn left_by(departed: &[Node], routes: &[Route]) -> BareRoutes {
+    let had: HashSet<(&str, IpAddr)> =
+        departed.iter().flat_map(|node| node.addresses.iter().map(|it| (node.name.as_str(), *it))).collect();
+    let left =
+        routes.iter().filter(|it| it.hop.is_some_and(|hop| had.contains(&(it.name.to_lowercase().as_str(), hop))));
+    left.filter_map(|route| Some((route.name.clone(), route.prefix?))).collect()
+}
 
 /// Upstream's name, with as much of the Node's as Azure takes.
 pub fn route_name(node: &str, range: IpNet) -> String {

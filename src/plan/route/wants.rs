@@ -7,7 +7,7 @@ use ipnet::IpNet;
 
 use super::free::around;
 use super::hops;
-use super::ownership::{BareRoutes, is_for, is_ours, route_name};
+use super::ownership::{BareRoutes, is_for, is_ours, left_by, route_name};
 use crate::config::Routes;
 use crate::model::resource::{Nic, Route};
 use crate::model::{Family, Node};
@@ -54,6 +54,7 @@ pub fn find<'a>(
     bare: &BareRoutes,
     looks: &Looks,
 ) -> Wants<'a> {
+    let bare = &(bare | &left_by(scene.departed, routes));
     let by_prefix: BTreeMap<IpNet, &Route> = routes.iter().filter_map(|it| Some((it.prefix?, it))).collect();
     let route_of = |node: &Node, range: IpNet| by_prefix.get(&range).copied().filter(|it| is_for(it, node, range));
     let is_served = |node: &Node| scene.shows(node) && node.is_managed();

@@ -169,3 +169,28 @@ async fn services_can_be_left_to_another_controller() {
     rig.wait(40).await;
     assert_eq!((available(&rig), rig.writes().len(), rig.cluster.patches().len()), (1, 1, 0));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_route_with_the_bare_name_of_a_node_that_went_during_downtime_goes() {
+    for services in [true, false] {
+        let mut rig = rig(&[V4]);
+        rig.settings.controllers.services = services;
+        ["w1", "w2", "w3"].into_iter().for_each(|name| rig.add_vm(name));
+        rig.wait(40).await;
+        rig.stop().await;
+        rig.azure.edit(&table(&rig.azure), |table| {
+            for route in table["properties"]["routes"].as_array_mut().unwrap() {
+                let name = text(&route["name"])[..2].to_owned();
+                // It leads elsewhere, so it may be somebody's own.
+                if name == "w3" {
+                    route["properties"]["nextHopIpAddress"] = "10.0.0.99".into();
+                }
+                route["name"] = name.into();
+            }
+        });
+        ["w2", "w3"].into_iter().for_each(|name| rig.cluster.delete_node(name));
+        rig.settle().await;
+        let table = rig.azure.get(&table(&rig.azure)).unwrap();
+        assert_eq!(Vec::from_iter(children(&table, "routes").iter().map(|it| text(&it["name"]))), ["w1", "w3"]);
+    }
+}
