@@ -337,6 +337,10 @@ impl<'a> Facts<'a> {
             Goal::Serve(intent) => {
                 asked_for(intent, rule).map(|it| it.family) == self.address_of(frontend).map(Family::of)
             }
+            // No denial can cover every port of the nodes.
+            Goal::Invalid(invalid) if rule.spec.frontend_port == 0 && !rule.is_floating() => {
+                !invalid.limits.access.as_ref().is_some_and(|access| access.deny_others)
+            }
             Goal::Invalid(invalid) => invalid.limits.ports.as_ref().is_none_or(|ports| {
                 let is_its = |port: &Port| {
                     i32::from(port.port) == rule.spec.frontend_port

@@ -13,7 +13,7 @@ use super::entry::{Entry, Freshness};
 use super::failed_write::FailedWrite;
 use super::reads::Read;
 use super::state::Inventory;
-use crate::model::resource::{Resource, State, View};
+use crate::model::resource::{Meta, Resource, State, View};
 use crate::model::{ArmError, Base, Collection, ErrorClass, Kind, ResourceId};
 
 #[derive(Debug)]
@@ -203,6 +203,14 @@ impl<'a> Reader<'a> {
     /// Without those that are overdue.
     pub fn writes_in_flight(&self) -> impl Iterator<Item = &'a Attempt> + use<'a> {
         self.inventory.writes_in_flight()
+    }
+
+    /// Whether a deletion has begun, or may have.
+    pub fn may_be_going(&self, Meta { id, state, .. }: &Meta) -> bool {
+        let is_unread = || self.entry(id).is_some_and(|entry| entry.read_at < entry.written_at);
+        *state == State::Deleting
+            || self.inventory.writing.get(id).is_some_and(|write| write.attempt.deletes)
+            || self.failed_write(id).is_some_and(|failed| failed.was_deletion) && is_unread()
     }
 
     /// For how long a write to it has been running.

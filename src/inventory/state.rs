@@ -14,7 +14,7 @@ use super::entry::{Entry, Freshness, tick_at};
 use super::failed_writes::FailedWrites;
 use super::rollback::Rollback;
 use super::statuses::Statuses;
-use crate::model::resource::Resource;
+use crate::model::resource::{Resource, State};
 use crate::model::{Base, Collection, Kind, Problem, ResourceId};
 
 /// Machines are read again once in this many resyncs, unless a pool disagrees with the Nodes.
@@ -134,12 +134,15 @@ impl Inventory {
         let cycle = if watch_vms { vms.div_ceil(MACHINES_PER_RESYNC).max(1) as u64 } else { MACHINE_CYCLE };
         let machines = if resyncs.is_multiple_of(cycle) { Freshness::Due } else { Freshness::Stale };
         for (id, entry) in &mut self.resources {
-            let exists = matches!(entry.last, Some(Some(_)));
-            entry.age(if exists && matches!(id.kind(), Kind::Vm | Kind::Instance | Kind::Nic | Kind::InstanceNic) {
-                machines
-            } else {
-                Freshness::Due
-            });
+            // A write that was running, perhaps an earlier process's, may have failed since.
+            let is_at_rest = entry.last.iter().flatten().any(|it| it.meta().state != State::Updating);
+            entry.age(
+                if is_at_rest && matches!(id.kind(), Kind::Vm | Kind::Instance | Kind::Nic | Kind::InstanceNic) {
+                    machines
+                } else {
+                    Freshness::Due
+                },
+            );
         }
         self.lists.values_mut().for_each(|entry| entry.age(Freshness::Due));
         self.pool_writes.clear();

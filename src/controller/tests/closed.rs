@@ -67,23 +67,31 @@ async fn ha_ports_are_restricted_at_the_frontend_whatever_the_annotation_says() 
 }
 
 #[tokio::test(start_paused = true)]
-async fn internal_ipv6_is_restricted_on_the_nodes_or_gets_no_rule() {
-    for has_ha_ports in [false, true] {
+async fn internal_ipv6_is_restricted_on_the_nodes_even_with_ha_ports() {
+    for (extra, is_served) in [(&[][..], true), (&[HA_PORTS], true), (&[HA_PORTS, INVALID], false)] {
         let mut rig = Rig::empty();
         rig.cluster.apply_node(rig.azure.add_vm(Vm { dual_stack: true, ..Vm::named("w1") }));
         let node = rig.cluster.nodes()[0].address(Family::V6).unwrap();
         let IpAddr::V6(near) = node else { panic!("{node}") };
         let [insider, outsider] =
             [1 << 20, 2 << 20].map(|it| std::net::Ipv6Addr::from(near.to_bits() + it).to_string());
-        let mut patch = annotated(&[INTERNAL, DENY_ALL, (HA_PORTS.0, if has_ha_ports { "true" } else { "" })]);
+        let mut patch = annotated(&[&[INTERNAL], &extra[..extra.len().min(1)]].concat());
         patch["spec"] = json!({"ipFamilies": ["IPv6"], "loadBalancerSourceRanges": [format!("{insider}/128")]});
-        let key = rig.create("db", patch);
+        let key = rig.serve("db", patch).await;
+        let address = rig.address(&key);
+        assert!(admits(&rig, address, 80, &outsider));
+
+        rig.cluster.merge(&key, annotated(&[&[DENY_ALL], extra].concat()));
+        rig.time_until(|rig| {
+            assert!(!is_served || admits(rig, address, 80, &insider));
+            !admits(rig, address, 80, &outsider)
+        })
+        .await;
         rig.settle().await;
-        if has_ha_ports {
-            rig.assert_warns(&key, "cannot be restricted");
-            assert_eq!(rig.azure.listeners(), []);
-        } else {
-            assert!(admits(&rig, rig.address(&key), 80, &insider) && !admits(&rig, rig.address(&key), 80, &outsider));
+        assert_eq!((rig.is_ready(&key), admits(&rig, address, 80, &insider)), (is_served, is_served));
+        assert!(!admits(&rig, address, 80, &outsider) && !admits(&rig, address, 22, &outsider));
+        if extra == [HA_PORTS] {
+            rig.assert_warns(&key, "serves only the ports in spec.ports");
         }
     }
 }
@@ -351,4 +359,45 @@ async fn a_node_that_does_not_fit_the_security_group_is_told_of() {
     rig.add_vm("w3");
     rig.settle().await;
     rig.assert_warns(&key, "its new nodes do not fit");
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_security_group_closes_what_a_locked_load_balancer_cannot() {
+    let ports = |numbers: &[u16]| json!({"spec": {"ports": Vec::from_iter(numbers.iter().map(|it| json!({"name": format!("p{it}"), "port": it})))}});
+    for path in [&[][..], &[NO_FLOATING_IP]] {
+        let mut rig = Rig::new();
+        let mut both = annotated(path);
+        merge(&mut both, ports(&[80, 81]));
+        let (idle, invalid) = (rig.serve("idle", both.clone()).await, rig.serve("invalid", both).await);
+        let deleted = rig.serve("deleted", annotated(&[&[INTERNAL], path].concat())).await;
+        let address = rig.address(&deleted);
+        assert!(admits(&rig, address, 80, INSIDER));
+
+        rig.azure.inject(Fault::refuse(409, "ScopeLocked").kind(Kind::LoadBalancer).writes().always());
+        rig.cluster.update(&idle, |it| {
+            it.metadata
+                .annotations
+                .get_or_insert_default()
+                .insert("service.beta.kubernetes.io/port_81_no_lb_rule".into(), "true".into());
+        });
+        rig.cluster.merge(&invalid, annotated(&[INVALID]));
+        rig.cluster.update(&invalid, |it| it.spec.as_mut().unwrap().ports.as_mut().unwrap().truncate(1));
+        rig.cluster.delete(&deleted);
+        for _ in 0..2 {
+            rig.settle().await;
+            for address in [&idle, &invalid].map(|key| rig.address(key)) {
+                assert!(
+                    admits(&rig, address, 80, STRANGER) && !admits(&rig, address, 81, STRANGER),
+                    "{address} {path:?}"
+                );
+            }
+            assert!(!admits(&rig, address, 80, INSIDER), "{path:?}");
+            rig.start().await;
+        }
+
+        rig.azure.clear_faults();
+        [idle, invalid].iter().for_each(|key| rig.cluster.delete(key));
+        rig.wait(90).await;
+        rig.assert_nothing_left();
+    }
 }

@@ -79,7 +79,8 @@ pub fn of<'a>(
 
 /// Whether a Service still asks for the traffic that a rule carries.
 fn is_asked_for(case: &Case, observed: &BalancingRule) -> bool {
-    case.target().is_some_and(|target| target.intent.rules.iter().any(|rule| ports::carries(rule, observed)))
+    let mut rules = case.target().into_iter().flat_map(|target| &target.intent.rules);
+    rules.any(|rule| rule.frontend_port == 0 || ports::carries(rule, observed))
 }
 
 /// What is a Service's to remove from a load balancer, with what it has from the vanished Services whose place it takes.
@@ -228,7 +229,9 @@ impl<'a> Builder<'_, 'a> {
                 };
                 case.publishes(held.address) && !target.transfers(held.place) && !wanted.iter().any(collides)
             });
-            if stays && is_asked_for(case, old) {
+            // A rule for all ports carries those that are still wanted, and waits for its successors unless they are stuck.
+            let is_bridge = old.spec.frontend_port == 0 && self.before.security.is_about_to_admit(case);
+            if stays && (is_asked_for(case, old) || is_bridge) {
                 kept.push(old);
             } else {
                 let is_renamed = applied.zip(self.frontend_of(old)).is_some_and(|(it, held)| it.uses(held.place))
@@ -303,8 +306,11 @@ impl<'a> Builder<'_, 'a> {
     fn leave_frontends(&mut self, removable: &HashSet<(BalancerId, &str)>, kept: &[&BalancingRule]) {
         let (case, index) = (self.case, self.index);
         for held in case.frontends.iter().filter(|held| held.place.balancer == index) {
-            let frontend = held.place.frontend;
+            let (frontend, rules) = (held.place.frontend, self.balancer.rules_on(held.place.frontend));
+            // While only others' rules are on it, this edit could change nothing, and would take their turn.
+            let can_go = rules.is_empty() || rules.iter().any(|rule| rule.base == Some(case.service.base));
             if removable.contains(&held.place.key())
+                && can_go
                 && kept.iter().all(|rule| rule.frontend != frontend.key)
                 && self.before.leaving[&held.place.key()].leavers.contains(&case.id)
             {

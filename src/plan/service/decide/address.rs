@@ -45,7 +45,8 @@ pub fn resolve<'a>(
     };
     survey.azure.known::<PublicIp>(&ip.meta.id);
     vet(survey, ip, family)?;
-    Ok(Site::Public { id: ip.meta.id.clone(), ip: Some(ip) })
+    // Nothing may name an address that is on its way out. A new one takes its place.
+    Ok(Site::Public { id: ip.meta.id.clone(), ip: Some(ip).filter(|ip| !survey.azure.may_be_going(&ip.meta)) })
 }
 
 fn missing(which: &str, group: &ResourceGroup) -> Obstacle {

@@ -17,10 +17,12 @@ pub fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
     let is_generated = survey.owner.public_ip_stem(ip.meta.id.name()).is_some();
     // Those further down the service tag only shared it.
     let first = survey.owner.services_in(tags).next();
-    let is_tagged =
-        first == Some(service.key.as_str()) || tags.list(tag::RETAINED_FOR).any(|key| key == service.key.as_str());
-    let only_shares = stored == Some(Role::Sharer)
-        && first.and_then(|key| survey.service_named(key)).is_some_and(|first| first.key != service.key);
+    let other = first.and_then(|key| survey.service_named(key)).filter(|first| first.key != service.key);
+    // A sharer's `Retain` takes nothing from a Service that still has it as its own.
+    let is_retained = tags.list(tag::RETAINED_FOR).any(|key| key == service.key.as_str())
+        && other.is_none_or(|other| survey.is_pinned_to(other, ip));
+    let is_tagged = first == Some(service.key.as_str()) || is_retained;
+    let only_shares = stored == Some(Role::Sharer) && other.is_some();
     is_generated && case.publishes(ip.address) && !only_shares || is_tagged && is_ours(survey, Found::PublicIp(ip))
 }
 

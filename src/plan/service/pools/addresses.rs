@@ -93,7 +93,7 @@ fn gather<'a>(survey: &Survey<'a>, choice: &Choice, pool: &mut PoolPlan<'a>) {
     };
     let is_unassigned =
         |node: &Node| matches!(choice, Choice::Assigned(all) if all.get(node.name.as_str()) == Some(&None));
-    let (mut joining, mut is_unread) = (Vec::new(), false);
+    let mut joining = Vec::new();
     // A Service's own pool is small, so only its own nodes are looked at.
     let nodes: Box<dyn Iterator<Item = &'a Node>> = match choice {
         Choice::Endpoints(endpoints) => Box::new(endpoints.keys().filter_map(|name| survey.cluster.nodes.get(*name))),
@@ -126,7 +126,7 @@ fn gather<'a>(survey: &Survey<'a>, choice: &Choice, pool: &mut PoolPlan<'a>) {
                 _ if is_unassigned(node)
                     || node.vm().into_iter().chain([network]).any(|id| survey.azure.is_awaited(id)) =>
                 {
-                    is_unread = true;
+                    pool.undecided.insert(address);
                     continue;
                 }
                 _ => {
@@ -138,7 +138,7 @@ fn gather<'a>(survey: &Survey<'a>, choice: &Choice, pool: &mut PoolPlan<'a>) {
         pool.left_out.push((node, reason));
     }
     keep_strangers(survey, pool);
-    pool.is_growing = is_unread || !joining.is_empty();
+    pool.is_growing = !pool.undecided.is_empty() || !joining.is_empty();
     admit(pool, joining);
 }
 

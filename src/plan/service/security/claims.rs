@@ -36,6 +36,8 @@ pub struct Flow {
     pub protocol: &'static str,
     /// 0 stands for all.
     pub port: u16,
+    /// Its Service no longer allows its port at all.
+    is_closing: bool,
     state: FlowState,
 }
 
@@ -56,6 +58,11 @@ impl Flow {
     /// Whether it stays allowed, though no served Service asks for it.
     pub fn is_held(&self) -> bool {
         matches!(self.state, FlowState::Frozen | FlowState::Rerouted(_))
+    }
+
+    /// The same for a port that is to close beside others that stay.
+    pub fn is_held_or_closing(&self) -> bool {
+        self.is_held() || self.state == FlowState::Closing && self.is_closing
     }
 }
 
@@ -169,6 +176,11 @@ impl Claims {
                 let address = balancer.frontend(&rule.frontend).and_then(|it| survey.address_of(it));
                 let by_pool = if rule.pools.iter().any(|key| key.ends_with("-ipv6")) { Family::V6 } else { Family::V4 };
                 let family = address.map_or(by_pool, Family::of);
+                let is_idle = |to, port: i32| {
+                    let its = |new: &Rule| if to == Claim::Nodes { new.backend_port } else { new.frontend_port };
+                    let target = case.and_then(|(_, case)| case.target());
+                    target.is_some_and(|it| it.intent.rules.iter().all(|new| ![0, port].contains(&its(new).into())))
+                };
                 let flow = |to, port: i32| Flow {
                     base,
                     case: case.map(|(index, _)| index),
@@ -178,6 +190,8 @@ impl Claims {
                     family,
                     protocol: rule.security_protocol(),
                     port: port.try_into().unwrap_or(0),
+                    is_closing: state == FlowState::Closing && case.is_some()
+                        || matches!(state, FlowState::Ending(_)) && is_idle(to, port),
                     state,
                 };
                 let additional = case.iter().flat_map(|(_, case)| &case.service.selection.additional);
@@ -195,7 +209,23 @@ impl Claims {
 
     /// The Services whose rules lead to each node port.
     pub fn node_port_users(&self) -> impl Iterator<Item = (u16, Base)> {
-        self.flows.get(&Claim::Nodes).into_iter().flatten().map(|flow| (flow.port, flow.base))
+        self.flows_to(Claim::Nodes).iter().map(|flow| (flow.port, flow.base))
+    }
+
+    /// Those of `ports` that a Service may go on admitting. Its load balancer may never take the write that closes the others.
+    pub fn open_ports(&self, base: Base, on_nodes: bool, protocol: &str, ports: &[String]) -> Vec<String> {
+        let its = self.unasked.get(&base).into_iter().flatten();
+        let flows =
+            its.filter(|flow| (flow.to == Claim::Nodes) == on_nodes && flow.protocol.eq_ignore_ascii_case(protocol));
+        let is_closing = |port: &String| {
+            let mut on_it = flows.clone().filter(|flow| port.parse() == Ok(flow.port));
+            on_it.clone().any(|flow| flow.is_closing) && !on_it.any(Flow::is_held)
+        };
+        ports.iter().filter(|port| !is_closing(port)).cloned().collect()
+    }
+
+    pub fn flows_to(&self, claim: Claim) -> &[Flow] {
+        self.flows.get(&claim).map_or(&[], Vec::as_slice)
     }
 
     /// What one of a rule's destinations is to this cluster.
@@ -224,8 +254,7 @@ impl Claims {
     }
 
     fn flows(&self, claim: Claim, rule: &SecurityRule) -> impl Iterator<Item = FlowState> {
-        let flows = self.flows.get(&claim).into_iter().flatten();
-        flows.filter(|flow| rule.concerns(flow.protocol, flow.port)).map(|flow| flow.state)
+        self.flows_to(claim).iter().filter(|flow| rule.concerns(flow.protocol, flow.port)).map(|flow| flow.state)
     }
 
     pub fn must_stay(&self, claim: Claim, rule: &SecurityRule) -> bool {

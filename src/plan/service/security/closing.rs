@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use azure_mgmt_network::package_2024_03::models::TransportProtocol;
 use hashbrown::{HashMap, HashSet};
 
+use super::wants;
 use crate::intent::{Goal, Port, Rule};
 use crate::model::resource::BalancingRule;
 use crate::model::{Base, Protocol};
@@ -38,6 +39,9 @@ pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Closings<'a> {
             });
             let why = match case.filter(|case| !may_have(case, balancer, rule)) {
                 Some(case) => case.reason_to_leave(),
+                None if case.is_some_and(|case| cannot_be_restricted(case, rule)) => {
+                    "it leads to every port of the nodes"
+                }
                 None if is_astray => "its node port belongs to another Service now",
                 None => continue,
             };
@@ -89,6 +93,11 @@ fn may_have(case: &Case, balancer: &Balancer, old: &BalancingRule) -> bool {
         Goal::Release | Goal::Foreign => return false,
     };
     has_it && (balancer.internal || !is_internal)
+}
+
+/// HA ports without floating IP have no node port that a denial could name.
+fn cannot_be_restricted(case: &Case, rule: &BalancingRule) -> bool {
+    rule.spec.frontend_port == 0 && !rule.is_floating() && wants::restriction(case).is_some_and(|it| it.deny_others)
 }
 
 /// Whether a Service that is not served yet may be the rule's own, restored from a backup.

@@ -20,6 +20,7 @@ pub struct Diff {
     pub edits: Vec<Edit>,
     /// Not yet possible: restrictions whose load-balancing rules are still there, and entries for an unread VM.
     pub deferred: Vec<Edit>,
+    pub outstanding: Vec<Edit>,
     /// For each case, the addresses that its rules name.
     pub wanted_addresses: Vec<BTreeSet<IpAddr>>,
     /// The families in which a restriction still rests on a list of nodes.
@@ -44,9 +45,9 @@ pub fn between<'a>(
         claims,
         group,
         by_port: by_port.filter(|(_, rule)| rule.sources != [wants::PROBES]).collect(),
-        unsettled: (cases.iter().filter_map(|case| Some((case, case.target()?))))
-            .filter(|(case, _)| survey.may_have_unseen_rules(case.service.base))
-            .map(|(case, target)| (case, target.intent))
+        unsettled: cases
+            .iter()
+            .filter(|it| !it.is_released() && survey.may_have_unseen_rules(it.service.base))
             .collect(),
         kept_additional: (cases.iter().filter(|case| !case.is_active() && !case.service.paused))
             .flat_map(|case| case.record.additional.iter().copied())
@@ -55,11 +56,12 @@ pub fn between<'a>(
         carriers: HashSet::new(),
         edits: Vec::new(),
         deferred: Vec::new(),
+        outstanding: Vec::new(),
     };
     for (index, case) in each(cases) {
         let (Some(target), Some(access)) = (case.target(), wants::access(case)) else { continue };
         for them in &destinations[index] {
-            differ.want(Some(index), wants::allow_shapes(survey.owner, target.intent, access, them), them);
+            differ.want(Some(index), differ.allow_shapes(case, target.intent, access, them), them);
             if access.deny_others {
                 let addresses = Destinations { nodes: None, ..them.clone() };
                 differ.want(Some(index), vec![Shape::deny(survey.owner, them.family)], &addresses);
@@ -69,6 +71,7 @@ pub fn between<'a>(
     let listed = differ.families_with_denied_nodes();
     let fences = differ.fences(&destinations, &listed);
     let restated = differ.hold_unasked(pools, &mut sets);
+    differ.deny_locked_in();
     differ.admit_siblings(&destinations, &fences, &listed, pools, &mut sets);
     differ.admit_kept_siblings();
     differ.compact(2 * fences.len());
@@ -96,6 +99,7 @@ pub fn between<'a>(
     Diff {
         edits: differ.edits,
         deferred: differ.deferred,
+        outstanding: differ.outstanding,
         wanted_addresses: destinations.into_iter().map(addresses).collect(),
         unfenced,
     }

@@ -12,10 +12,10 @@ use super::claims::{Claim, Claims, is_host};
 use super::edit::{Edit, Op};
 use super::narrow;
 use super::wants::{self, Destinations, Networks, Shape};
-use crate::intent::Intent;
+use crate::intent::{Access, Intent};
 use crate::model::resource::{SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
-use crate::plan::service::case::{Case, CaseId};
+use crate::plan::service::case::{Case, CaseId, Target};
 use crate::plan::service::survey::{Groups, Survey};
 
 pub struct Want {
@@ -59,8 +59,8 @@ pub struct Differ<'d, 'a> {
     pub group: &'d SecurityGroup,
     /// The allow rules of azlb's kind, but for those for probes.
     pub by_port: Groups<u16, &'d SecurityRule>,
-    /// The served Services whose rules in effect may not be those that were read.
-    pub unsettled: Vec<(&'d Case<'a>, &'a Intent)>,
+    /// The Services whose rules in effect may not be those that were read.
+    pub unsettled: Vec<&'d Case<'a>>,
     /// The additional addresses of Services that are kept, but not paused.
     pub kept_additional: HashSet<IpAddr>,
     pub wants: Wants,
@@ -68,6 +68,8 @@ pub struct Differ<'d, 'a> {
     pub carriers: HashSet<(&'d str, Option<CaseId>)>,
     pub edits: Vec<Edit>,
     pub deferred: Vec<Edit>,
+    /// Removals that wait only because traffic may still take the old path. They hold up nothing but their evidence.
+    pub outstanding: Vec<Edit>,
 }
 
 impl<'d> Differ<'d, '_> {
@@ -78,6 +80,18 @@ impl<'d> Differ<'d, '_> {
             let want = Want { case, shape, destinations: destinations.clone(), is_admitted: carrier.is_some() };
             self.wants.entry(want.shape.name.to_lowercase()).or_default().push(want);
         }
+    }
+
+    pub fn allow_shapes(&self, case: &Case, intent: &Intent, access: &Access, them: &Destinations) -> Vec<Shape> {
+        let (owner, on_nodes, mut shapes) = (self.survey.owner, them.nodes.is_some(), Vec::new());
+        let mut sources = wants::sources(access, them.family);
+        sources.extend((!access.is_restricted() && !intent.is_internal()).then(|| vec![wants::INTERNET.to_owned()]));
+        for (protocol, ports) in wants::ports_by_protocol(intent, on_nodes) {
+            let ports = self.claims.open_ports(case.service.base, on_nodes, protocol, &ports);
+            let each = sources.iter().filter(|_| !ports.is_empty());
+            shapes.extend(each.map(|sources| Shape::allow(owner, them.family, protocol, sources.clone(), &ports)));
+        }
+        shapes
     }
 
     fn carrier(&self, shape: &Shape, nodes: &Networks) -> Option<&'d SecurityRule> {
@@ -98,19 +112,28 @@ impl<'d> Differ<'d, '_> {
 
     /// While a load balancer's write runs or has failed, the traffic may take another path than was read.
     fn may_still_admit(&self, claim: Claim, rule: &SecurityRule) -> bool {
-        self.unsettled.iter().any(|(case, intent)| {
-            let was_its_path = match claim {
-                Claim::Address(address) => self.claims.is_claimed_by(address, case.id),
-                Claim::Nodes => true,
+        let on_nodes = claim == Claim::Nodes;
+        let may_be_its_path = |case: &Case| {
+            let Some(Target { intent, .. }) = case.target() else {
+                let is_its = |port: &String| {
+                    port.parse().is_ok_and(|it| self.survey.cluster.node_ports.get(&it) == Some(&case.service.base))
+                };
+                return on_nodes
+                    && rule.ports.iter().any(is_its)
+                    && self
+                        .claims
+                        .flows_to(claim)
+                        .iter()
+                        .all(|it| it.base != case.service.base || !rule.concerns(it.protocol, it.port));
             };
-            let on_nodes = claim == Claim::Nodes;
             let mut ports = wants::ports_by_protocol(intent, on_nodes);
-            was_its_path
+            (on_nodes || self.claims.claimers(claim).contains(&case.id))
                 && rule.family().is_some_and(|family| wants::lands_on_nodes(intent, family) != on_nodes)
                 && ports
                     .any(|(protocol, all)| rule.protocol == protocol && all.iter().any(|it| rule.ports.contains(it)))
-                && wants::restriction(case).and_then(|access| narrow::sources(rule, access)).is_none()
-        })
+        };
+        let allows = |case: &Case| wants::restriction(case).and_then(|access| narrow::sources(rule, access)).is_none();
+        self.unsettled.iter().any(|case| may_be_its_path(case) && allows(case))
     }
 
     /// A rule `is_restated` where the wants say all that has to stay of it on the nodes.
@@ -132,7 +155,11 @@ impl<'d> Differ<'d, '_> {
         }
         let is_replaced = !rule.allow || is_restated && !self.wants.contains_key(&rule.key);
         unwanted.retain(|claim, _| *claim == Claim::Nodes && is_replaced || !self.claims.must_stay(*claim, rule));
-        unwanted.retain(|claim, _| !rule.allow || !self.may_still_admit(*claim, rule));
+        let in_use =
+            Vec::from_iter(unwanted.extract_if(.., |claim, _| rule.allow && self.may_still_admit(*claim, rule)));
+        for (claim, destinations) in in_use.into_iter().filter(|(claim, _)| *claim != Claim::Nodes) {
+            self.outstanding.push(Edit::remove(rule, destinations, self.claims.owners(self.cases, claim, rule)));
+        }
         // Without the nodes beside it, nothing would show any more that a kept Service's additional address is ours.
         if let Some(nodes) = unwanted
             .get_mut(&Claim::Nodes)

@@ -14,8 +14,8 @@ use super::edit::Edit;
 use super::wants::{self, Destinations, INTERNET, NETWORK, PROBES, Shape, is_current};
 use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
-use crate::plan::service::case::{Case, CaseId, each};
-use crate::plan::service::survey::{Obstacle, Survey};
+use crate::plan::service::case::{CaseId, each};
+use crate::plan::service::survey::Survey;
 
 pub struct Fence {
     pub base: Base,
@@ -33,17 +33,6 @@ pub fn base_of(survey: &Survey, rule: &SecurityRule) -> Option<Base> {
 
 fn name(survey: &Survey, base: Base, family: Family, for_probes: bool) -> String {
     survey.owner.fence_rule(&survey.settings.balancer_group, base, family, for_probes)
-}
-
-/// Denying every port of the nodes would cut them off from each other.
-pub fn refusal(case: &Case) -> Option<Obstacle> {
-    let rules = &case.target().filter(|_| wants::access(case).is_some_and(|it| it.deny_others))?.intent.rules;
-    rules.iter().any(|rule| !rule.floating_ip && rule.backend_port == 0).then(|| {
-        Obstacle::refused(
-            "its sources cannot be restricted: over IPv6, HA ports lead to every port of the nodes' own addresses. \
-             Remove azure-load-balancer-enable-high-availability-ports, or the IPv6 family",
-        )
-    })
 }
 
 impl Differ<'_, '_> {
@@ -79,6 +68,7 @@ impl Differ<'_, '_> {
             let is_unmanaged = case.and_then(|case| case.service.intent()).is_some_and(|it| it.access.is_none());
             if stored.get(&(flow.base, flow.family)).is_some_and(|rule| rule.concerns("*", flow.port))
                 || flow.is_held() && case.and_then(wants::restriction).is_some_and(|it| it.deny_others)
+                || self.is_locked_in(flow)
                 || listed.contains(&flow.family) && !is_unmanaged && !self.is_open(flow)
             {
                 ports.entry((flow.base, flow.family)).or_default().insert(flow.port.to_string());

@@ -44,6 +44,8 @@ pub struct Security<'a> {
     pub addresses: Vec<(Base, BTreeSet<IpAddr>)>,
     /// The Services whose load-balancing rules must not change before their security rules have.
     waiting: HashSet<CaseId>,
+    /// Those among them for which that will take long.
+    troubled: HashSet<CaseId>,
     is_unknown: bool,
     /// The group may not be read, and plain internal Services do without it.
     is_ignored: bool,
@@ -56,6 +58,11 @@ pub struct Security<'a> {
 impl Security<'_> {
     pub fn holds_rules_of(&self, case: &Case) -> bool {
         self.waiting.contains(&case.id)
+    }
+
+    /// Whether its rules wait for a write that nothing has refused so far.
+    pub fn is_about_to_admit(&self, case: &Case) -> bool {
+        self.holds_rules_of(case) && !self.troubled.contains(&case.id)
     }
 
     /// Whether the evidence that an address was this Service's may go.
@@ -96,19 +103,19 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
             continue;
         }
         states[case.id].rely_on(survey, id);
-        let refusal = fence::refusal(case);
+
         let may_open = !is_current && wants::may_be_exposed(survey, case) || wants::awaits_frontend(survey, case);
         // Until the group is at rest, it may not admit the traffic on its new path.
         let may_drop = !is_current && wants::changes_path(survey, case);
-        let waits = refusal.is_some() || wants::is_restricted(case) && may_open || may_drop;
+        let waits = wants::is_restricted(case) && may_open || may_drop;
         security.waiting.extend(waits.then_some(case.id));
-        states[case.id].obstacles.extend(refusal);
     }
     if let Some(group) = observed.present() {
         let claims = Claims::gather(survey, cases, pools, &security.closings, group);
-        let Diff { edits, deferred, wanted_addresses, unfenced } = diff::between(survey, cases, pools, &claims, group);
+        let Diff { edits, deferred, outstanding, wanted_addresses, unfenced } =
+            diff::between(survey, cases, pools, &claims, group);
         security.unfenced = unfenced;
-        for edit in edits.iter().chain(&deferred) {
+        for edit in edits.iter().chain(&deferred).chain(&outstanding) {
             for address in edit.removed_addresses() {
                 security
                     .pending
@@ -126,6 +133,7 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
         security.addresses = remember_addresses(survey, cases, &claims, &wanted_addresses, &security);
         writes.extend(write::next(survey, cases, group, &edits, &mut states));
     }
+    security.troubled = security.waiting.iter().copied().filter(|id| states[*id].is_troubled()).collect();
     let (is_unknown, pending) =
         (security.is_unknown, HashSet::<Base>::from_iter(security.pending.values().flatten().copied()));
     Step::new(cases, security, writes, states, |case, _| {

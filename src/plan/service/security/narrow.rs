@@ -44,7 +44,11 @@ fn is_within(range: IpNet, ranges: &BTreeSet<IpNet>) -> bool {
 /// The rules that take the place of one.
 pub fn shapes(owner: &Owner, rule: &SecurityRule, sources: Vec<Vec<String>>, ports: &[String]) -> Vec<Shape> {
     let Some((family, protocol)) = rule.family().zip(wants::protocol_in(rule)) else { return Vec::new() };
-    sources.into_iter().map(|sources| Shape::allow(owner, family, protocol, sources, ports)).collect()
+    sources
+        .into_iter()
+        .filter(|_| !ports.is_empty())
+        .map(|sources| Shape::allow(owner, family, protocol, sources, ports))
+        .collect()
 }
 
 /// What closes of a Service's edits that do not fit or were refused, in groups that are each worth making alone.

@@ -68,7 +68,7 @@ impl<'d> Differ<'d, '_> {
                 for denied in at.into_iter().chain(nodes.map(|nodes| Destinations::on(family, nodes))) {
                     let shapes = match access.is_restricted() {
                         true if denied.nodes.is_some() && them.nodes.is_none() => {
-                            wants::allow_shapes(owner, intent, access, &denied)
+                            self.allow_shapes(case, intent, access, &denied)
                         }
                         true => continue,
                         false => wants::sibling_shapes(owner, intent, &denied),

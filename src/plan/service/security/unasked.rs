@@ -7,15 +7,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use ipnet::IpNet;
 
 use super::claims::{Claim, Flow};
-use super::differ::Differ;
+use super::differ::{Differ, Wanted};
 use super::edit::Edit;
 use super::wants::{self, Destinations, NodeSets, Shape};
 use super::{fence, narrow};
 use crate::intent::Access;
+use crate::inventory::FailedWrite;
 use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
 use crate::plan::service::pools::Pools;
-use crate::plan::service::survey::Groups;
+use crate::plan::service::survey::{Balancer, Groups};
 
 impl<'d> Differ<'d, '_> {
     /// Returns the keys of the rules of which the wants now say all that has to stay on the nodes.
@@ -30,21 +31,21 @@ impl<'d> Differ<'d, '_> {
         let fenced: LazyCell<BTreeSet<(Base, Family)>, _> =
             LazyCell::new(|| ours().filter_map(|it| Some((fence::base_of(survey, it)?, it.family()?))).collect());
         let mut held = BTreeMap::<(Base, Claim, Family), Vec<&Flow>>::new();
-        for flow in claims.unasked.values().flatten().filter(|flow| flow.is_held()) {
+        for flow in claims.unasked.values().flatten().filter(|flow| flow.is_held_or_closing()) {
             held.entry((flow.base, flow.to, flow.family)).or_default().push(flow);
         }
         let mut restated = BTreeSet::new();
         for ((base, to, family), flows) in held {
             let case = flows[0].case.map(|index| &cases[index]);
             let access = case.and_then(wants::restriction);
-            let (them, is_denied) = match (to, access) {
-                (Claim::Address(_), None) => continue,
-                (Claim::Address(address), Some(access)) => {
+            let (them, is_denied) = match to {
+                Claim::Address(_) if access.is_none() && flows.iter().all(|flow| flow.is_held()) => continue,
+                Claim::Address(address) => {
                     let rules = by_destination.of(&IpNet::from(address));
                     self.narrow_address(address.into(), rules, &flows, access);
                     (Destinations::at(address), rules.iter().any(|rule| !rule.allow))
                 }
-                (Claim::Nodes, _) => {
+                Claim::Nodes => {
                     let nodes = sets.of(survey, pools, base, case, family);
                     let them = Destinations::on(family, nodes);
                     restated.extend(self.follow_nodes(&them, &flows, access, &users));
@@ -58,13 +59,19 @@ impl<'d> Differ<'d, '_> {
         restated
     }
 
-    fn narrow_address(&mut self, address: IpNet, rules: &[&SecurityRule], flows: &[&Flow], access: &Access) {
+    fn narrow_address(&mut self, address: IpNet, rules: &[&SecurityRule], flows: &[&Flow], access: Option<&Access>) {
         let owners = Vec::from_iter(flows[0].case);
-        for rule in rules.iter().filter(|rule| flows.iter().any(|flow| rule.concerns(flow.protocol, flow.port))) {
-            let Some(sources) = narrow::sources(rule, access) else { continue };
-            self.edits.push(Edit::remove(rule, vec![address], owners.clone()));
-            let shapes = narrow::shapes(self.survey.owner, rule, sources, &rule.ports);
-            self.edits.extend(shapes.into_iter().map(|shape| Edit::add(shape, vec![address], owners.clone())));
+        for rule in rules.iter().filter(|it| it.allow && flows.iter().any(|flow| it.concerns(flow.protocol, flow.port)))
+        {
+            let sources = access.and_then(|access| narrow::sources(rule, access));
+            let ports = self.claims.open_ports(flows[0].base, false, &rule.protocol, &rule.ports);
+            let is_anothers = || Wanted::by(self.wants.get(&rule.key)).contains(&address);
+            if sources.is_some() || ports != rule.ports && !is_anothers() {
+                self.edits.push(Edit::remove(rule, vec![address], owners.clone()));
+                let shapes =
+                    narrow::shapes(self.survey.owner, rule, sources.unwrap_or(vec![rule.sources.clone()]), &ports);
+                self.edits.extend(shapes.into_iter().map(|shape| Edit::add(shape, vec![address], owners.clone())));
+            }
         }
     }
 
@@ -88,10 +95,11 @@ impl<'d> Differ<'d, '_> {
         };
         for rule in rules.values() {
             let is_shared = rule.ports.iter().any(is_anothers);
+            let mut ports = self.claims.open_ports(flows[0].base, true, &rule.protocol, &rule.ports);
+            ports.retain(|it| !is_shared || own.contains(it));
             let shapes = match access.and_then(|access| narrow::sources(rule, access)) {
-                None if !is_shared => Vec::from_iter(Shape::of(rule)),
+                None if ports == rule.ports => Vec::from_iter(Shape::of(rule)),
                 sources => {
-                    let ports = Vec::from_iter(rule.ports.iter().filter(|it| !is_shared || own.contains(*it)).cloned());
                     narrow::shapes(self.survey.owner, rule, sources.unwrap_or(vec![rule.sources.clone()]), &ports)
                 }
             };
@@ -100,13 +108,41 @@ impl<'d> Differ<'d, '_> {
         rules.into_keys().collect()
     }
 
+    /// Whether a released Service's rule is one that Azure will not remove, and that Azure's default rule admits.
+    pub fn is_locked_in(&self, flow: &Flow) -> bool {
+        let azure = self.survey.azure;
+        let is_refusing = |it: &Balancer| {
+            let failed = azure.refusal(&it.id, flow.base).or(azure.failed_write(&it.id));
+            !it.rules_of(flow.base).is_empty() && failed.is_some_and(FailedWrite::is_worth_telling)
+        };
+        flow.internal
+            && flow.lands
+            && flow.case.is_some_and(|index| self.cases[index].is_released())
+            && self.survey.balancers.iter().any(is_refusing)
+    }
+
+    /// Closes such rules with a denial. On the nodes, a fence is that.
+    pub fn deny_locked_in(&mut self) {
+        // Nothing would let a sharer past it whose security rules are the operator's.
+        let is_unmanaged = |flow: &Flow| {
+            flow.case.and_then(|it| self.cases[it].service.intent()).is_some_and(|it| it.access.is_none())
+        };
+        let flows = self.claims.unasked.values().flatten().filter(|flow| self.is_locked_in(flow));
+        let flows = Vec::from_iter(flows.filter(|flow| !self.claims.flows_to(flow.to).iter().any(is_unmanaged)));
+        for flow in flows {
+            if let Claim::Address(address) = flow.to {
+                self.want(flow.case, vec![Shape::deny(self.survey.owner, flow.family)], &Destinations::at(address));
+            }
+        }
+    }
+
     /// A denial that is new. On the nodes, its fence is that.
     fn deny_others(&mut self, them: &Destinations, flows: &[&Flow], access: &Access) {
         let (owner, family) = (self.survey.owner, them.family);
         let mut shapes = Vec::from_iter(them.nodes.is_none().then(|| Shape::deny(owner, family)));
         // So far Azure's default rule admitted the sources of an internal Service.
         let mut ports = BTreeMap::<_, BTreeSet<String>>::new();
-        for flow in flows.iter().filter(|flow| flow.internal) {
+        for flow in flows.iter().filter(|flow| flow.internal && flow.is_held()) {
             let port = if flow.port == 0 { "*".to_owned() } else { flow.port.to_string() };
             ports.entry(flow.protocol).or_default().insert(port);
         }

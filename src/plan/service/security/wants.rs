@@ -249,9 +249,9 @@ fn members(
         })
     };
     let is_to_join = |node: &Node| match plan {
-        Some(plan) if plan.mode == Mode::Addresses => {
-            node.address(family).is_some_and(|it| plan.addresses.contains_key(&it))
-        }
+        Some(plan) if plan.mode == Mode::Addresses => node
+            .address(family)
+            .is_some_and(|it| plan.addresses.contains_key(&it) || plan.undecided.contains(&it) && is_listed(it)),
         Some(_) => eligibility::of(survey.settings, node, PoolKind::Nics, false) == Eligibility::In,
         None => false,
     };
@@ -302,19 +302,6 @@ pub fn sources(access: &Access, family: Family) -> Vec<Vec<String>> {
     let ranges: Vec<String> =
         access.ranges.iter().filter(|range| Family::of(range.addr()) == family).map(ToString::to_string).collect();
     access.service_tags.iter().map(|tag| vec![tag.clone()]).chain((!ranges.is_empty()).then_some(ranges)).collect()
-}
-
-pub fn allow_shapes(owner: &Owner, intent: &Intent, access: &Access, destinations: &Destinations) -> Vec<Shape> {
-    let family = destinations.family;
-    let mut sources = sources(access, family);
-    if !access.is_restricted() && !intent.is_internal() {
-        sources.push(vec![INTERNET.to_owned()]);
-    }
-    let mut shapes = Vec::new();
-    for (protocol, ports) in ports_by_protocol(intent, destinations.nodes.is_some()) {
-        shapes.extend(sources.iter().map(|sources| Shape::allow(owner, family, protocol, sources.clone(), &ports)));
-    }
-    shapes
 }
 
 /// What keeps an unrestricted internal Service reachable behind a sibling's deny rule.

@@ -27,7 +27,9 @@ pub fn next(
     if is_in_use && survey.owner.class().is_none() {
         tags::apply_shared(survey.settings, &mut tags);
     }
-    let needs_repair = is_in_use && group.meta.state == State::Failed;
+    // Even where all Services are paused, the write that failed may have been azlb's.
+    let needs_repair =
+        group.meta.state == State::Failed && (!cases.is_empty() || survey.azure.failed_write(id).is_some());
     if edits.is_empty() && tags == group.meta.tags && !needs_repair {
         return None;
     }
