@@ -21,6 +21,9 @@ pub struct Memory {
 pub struct ServiceMemory {
     /// By load balancer, the Service that each base stands for. Frontends and rules have no tags that could tell.
     pub names: BTreeMap<ResourceId, BTreeMap<Base, ServiceKey>>,
+    /// The base for which each pool was made whose name does not tell.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub pools: BTreeMap<ResourceId, Base>,
     /// The public IPs and private frontends that wait for a Service of this name to return.
     pub retained: BTreeMap<ServiceKey, BTreeSet<ResourceId>>,
     /// What released Services had to leave behind, because Azure keeps a load balancer's last frontend.

@@ -48,6 +48,18 @@ async fn only_the_orphans_go_and_no_other_change_is_made() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_pool_that_bears_only_the_name_of_a_vanished_service_goes_with_it() {
+    let (mut stage, _) = Stage::with_vms(2);
+    (stage.settings.several_balancers, stage.settings.pool_kind) = (true, PoolKind::Addresses);
+    stage.serving("kept", json!({})).await;
+    let lost = stage.serving("lost", json!({"spec": {"externalTrafficPolicy": "Local"}})).await;
+    stage.cluster.force_delete(&lost);
+    assert!(stage.mentions("backendAddressPools/default-lost"));
+    stage.delete_orphans().await;
+    assert!(!stage.mentions("backendAddressPools/default-lost") && stage.azure.listeners().len() == 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_retained_address_is_spared_and_is_no_finding() {
     let (stage, _) = Stage::with_vms(1);
     let key = stage.serving("web", json!({"metadata": {"annotations": {"azlb/reclaim-policy": "Retain"}}})).await;

@@ -3,15 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::case::{Case, CaseState, Course};
+use super::ownership::owed;
 use super::survey::Survey;
 use crate::inventory::Observed;
-use crate::model::resource::PublicIp;
+use crate::model::resource::{PublicIp, View};
 use crate::model::{Base, Kind, Leftover, ResourceId, ServiceKey, ServiceMemory, tag};
 
 /// What lies on other load balancers than the settings name stays as it is, since the settings may be wrong.
 pub fn plan(survey: &Survey, cases: &[Case], states: &[CaseState], stored: &ServiceMemory) -> ServiceMemory {
     ServiceMemory {
         names: names(survey, stored),
+        pools: pools(survey, cases, stored),
         retained: retained(survey, cases, stored),
         leftovers: leftovers(cases, states, stored),
     }
@@ -23,10 +25,20 @@ fn names(survey: &Survey, stored: &ServiceMemory) -> BTreeMap<ResourceId, BTreeM
         let old = all.remove(&balancer.id).unwrap_or_default();
         let bases = balancer.frontends().iter().map(|it| it.base).chain(balancer.rules().iter().map(|it| it.base));
         let probes = balancer.doc.iter().flat_map(|doc| &doc.probes).map(|it| it.base);
-        let bases = bases.chain(probes).chain(balancer.pools.keys().map(|key| Base::leading(key)));
+        let bases = bases.chain(probes).chain(balancer.pools.values().map(|pool| survey.maker_of(balancer, pool)));
         let name = |base: Base| Some((base, survey.live.get(&base).map(|it| &it.key).or(old.get(&base))?.clone()));
         let names: BTreeMap<Base, ServiceKey> = bases.flatten().filter_map(name).collect();
         all.extend((!names.is_empty()).then(|| (balancer.id.clone(), names)));
+    }
+    all
+}
+
+fn pools(survey: &Survey, cases: &[Case], stored: &ServiceMemory) -> BTreeMap<ResourceId, Base> {
+    let mut all = stored.pools.clone();
+    all.retain(|id, _| survey.balancer_of(id).is_none_or(|it| it.pool(id.name()).is_some() || it.is_unsettled()));
+    for case in cases {
+        let named = case.record.of_kind(Kind::Pool).filter(|id| Base::leading(id.name()).is_none());
+        all.extend(named.map(|id| (id.clone(), case.service.base)));
     }
     all
 }
@@ -36,10 +48,18 @@ fn retained(survey: &Survey, cases: &[Case], stored: &ServiceMemory) -> BTreeMap
     for (key, ids) in &mut all {
         ids.retain(|id| !is_spent(survey, key, id));
     }
-    // A public IP's tag says for whom it is retained. Remembering that only spares the need for a list.
+    // A public IP's tag says for whom it is retained. Remembering that spares the need for a list, and tells which of two
+    // was last in use.
     for ip in survey.public_ips.iter().filter(|ip| survey.owner.is_cluster_of(&ip.meta.tags)) {
+        let is_rival = |id: &ResourceId| {
+            survey.azure.last_seen(id).and_then(PublicIp::of).is_some_and(|it| owed::are_alike(it, ip))
+        };
         for (namespace, name) in ip.meta.tags.list(tag::RETAINED_FOR).filter_map(|key| key.split_once('/')) {
-            all.entry(ServiceKey::new(namespace, name)).or_default().insert(ip.meta.id.clone());
+            let key = ServiceKey::new(namespace, name);
+            let is_in_use = survey.publishers(ip.address).iter().any(|service| service.key == key);
+            let ids = all.entry(key).or_default();
+            ids.retain(|id| !(is_in_use && is_rival(id)));
+            ids.extend((!ids.iter().any(is_rival)).then(|| ip.meta.id.clone()));
         }
     }
     for case in cases.iter().filter(|case| case.service.retain || stored.retained.contains_key(&case.service.key)) {

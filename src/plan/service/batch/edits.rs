@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use hashbrown::HashSet;
+use indexmap::IndexMap;
 use serde_json::json;
 
 use super::frontend;
@@ -282,23 +283,22 @@ impl<'a> Builder<'_, 'a> {
         let is_wanted =
             |key: &str| fronts.iter().flat_map(|it| pools.needed(id, it)).any(|it| it.eq_ignore_ascii_case(key));
 
-        for family in Family::BOTH {
-            let local = balancer.pool(&owner.local_pool(&service.key, service.base, family)).filter(|pool| {
-                balancer.rules_into(pool).iter().any(|rule| own.has(rule))
-                    || is_ours(self.survey, Found::Pool(service, balancer, pool))
-            });
-            let named = own.bases.iter().filter_map(|base| balancer.pool(&owner.own_pool(*base, family)));
-            for pool in local.into_iter().chain(named) {
-                let is_needed = is_wanted(&pool.key)
-                    || self.survey.is_cluster_pool(&pool.key)
-                    || !pool.machines.is_empty()
-                    || kept.iter().any(|rule| rule.pools.contains(&pool.key))
-                    || balancer.foreign_rule_on(pool).is_some()
-                    || balancer.rules_into(pool).iter().any(|rule| !own.has(rule));
-                if !is_needed {
-                    let change = Change::new(Verb::Remove, format!("pool {}", pool.name), self.case.reason_to_leave());
-                    self.push(Part::Pool, &pool.name, None, change);
-                }
+        let local = Family::BOTH.map(|family| balancer.pool(&owner.local_pool(&service.key, service.base, family)));
+        let local = local.into_iter().flatten().filter(|pool| {
+            balancer.rules_into(pool).iter().any(|rule| own.has(rule))
+                || is_ours(self.survey, Found::Pool(service, balancer, pool))
+        });
+        let made = own.bases.iter().flat_map(|base| self.survey.pools_made_for(self.index, *base)).copied();
+        for pool in IndexMap::<_, _>::from_iter(local.chain(made).map(|pool| (&pool.key, pool))).into_values() {
+            let is_needed = is_wanted(&pool.key)
+                || self.survey.is_cluster_pool(&pool.key)
+                || !pool.machines.is_empty()
+                || kept.iter().any(|rule| rule.pools.contains(&pool.key))
+                || balancer.foreign_rule_on(pool).is_some()
+                || balancer.rules_into(pool).iter().any(|rule| !own.has(rule));
+            if !is_needed {
+                let change = Change::new(Verb::Remove, format!("pool {}", pool.name), self.case.reason_to_leave());
+                self.push(Part::Pool, &pool.name, None, change);
             }
         }
     }

@@ -18,7 +18,7 @@ use self::last_frontend::HeldBack;
 use self::part::Edits;
 pub use self::part::{Part, PartEdit};
 use crate::model::resource::Pool;
-use crate::model::{Base, Kind, SHARED_PROBE, Tags, tag};
+use crate::model::{Kind, SHARED_PROBE, Tags, tag};
 use crate::plan::service::case::{Blocks, Case, CaseId, CaseState, Course, PerCase, Step, Why};
 use crate::plan::service::pools::drain;
 use crate::plan::service::survey::{Balancer, BalancerId, Obstacle, Survey};
@@ -191,7 +191,7 @@ fn would_be_empty(survey: &Survey, balancer: &Balancer, batch: &Batch) -> bool {
     let (frontends, rules, pools) =
         (batch.removes(Part::Frontend), batch.removes(Part::Rule), batch.removes(Part::Pool));
     // Without a rule it carries nothing, and is not worth keeping an address for.
-    let is_orphan = |pool: &Pool| Base::leading(&pool.key).is_some_and(|base| !survey.live.contains_key(&base));
+    let is_orphan = |pool: &Pool| survey.maker_of(balancer, pool).is_some_and(|base| !survey.live.contains_key(&base));
     (!frontends.is_empty() || doc.meta.tags.get(tag::RETIRED).is_some())
         && batch.edits().all(|edit| edit.document.is_none())
         && doc.other_rules.is_empty()

@@ -104,13 +104,20 @@ fn earlier<'a>(
     own.retain(|ip| ip.meta.id.is_in(group));
     let mut tagged: Vec<&PublicIp> = survey.public_ips_listing(service).iter().copied().filter(fits).collect();
     tagged.retain(|ip| ip.meta.id.is_in(group));
-    tagged.sort_by_key(|ip| !survey.frontend_by_public_ip.contains_key(&ip.meta.id));
+    let was_last_used = |id: &ResourceId| survey.retained_for(service).any(|it| it == id);
+    tagged.sort_by_key(|ip| (!survey.frontend_by_public_ip.contains_key(&ip.meta.id), !was_last_used(&ip.meta.id)));
     if own.is_empty() {
         survey.require_list(&group.collection(Kind::PublicIp))?;
         survey.unread_orphan.clone().map_or(Ok(()), Err)?;
-        // A list may omit it, and reading it brings it among those that are tagged.
-        let mut retained = survey.retained_for(service).filter(|id| id.kind() == Kind::PublicIp && id.is_in(group));
-        retained.try_for_each(|id| survey.require::<PublicIp>(id).map(drop))?;
+        // A list may omit these, and reading them brings them among those that are tagged.
+        let former = survey
+            .balancers
+            .iter()
+            .flat_map(|it| survey.earlier_bases(it.number, service).iter().flat_map(|base| it.frontends_of(*base)));
+        let remembered = survey.retained_for(service).chain(former.filter_map(|frontend| frontend.public_ip.as_ref()));
+        for id in remembered.filter(|id| id.kind() == Kind::PublicIp && id.is_in(group)) {
+            survey.require::<PublicIp>(id)?;
+        }
         let strangers = tagged.iter().map(|ip| settings_check::is_another_clusters(survey, ip));
         let mut is_stranger = strangers.collect::<Result<Vec<bool>, Obstacle>>()?.into_iter();
         tagged.retain(|_| is_stranger.next() == Some(false));

@@ -67,7 +67,7 @@ pub fn find(survey: &Survey, cases: &[Case]) -> Option<Vec<Orphan>> {
         }
         let rules = doc.rules.iter().map(|it| (it.base, "loadBalancingRules", &it.name));
         let probes = doc.probes.iter().map(|it| (it.base, "probes", &it.name));
-        let pools = doc.pools.iter().map(|it| (Base::leading(&it.name), "backendAddressPools", &it.name));
+        let pools = doc.pools.iter().map(|it| (survey.maker_of(balancer, it), "backendAddressPools", &it.name));
         for (base, collection, name) in rules.chain(probes).chain(pools) {
             if let Some(base) = base.filter(is_orphan) {
                 note(&mut orphans, base, balancer.id.child(collection, name));

@@ -40,6 +40,9 @@ pub fn is_ours(survey: &Survey, found: Found) -> bool {
             let public = public.filter(|place| place.balancer == balancer.number).map(|place| &place.frontend);
             let named = survey.earlier_bases(balancer.number, service).iter().flat_map(|it| balancer.frontends_of(*it));
             service.record.present().is_some_and(|record| record.has(&balancer.pool_id(&pool.name)))
+                || survey
+                    .maker_of(balancer, pool)
+                    .is_some_and(|it| survey.earlier_bases(balancer.number, service).contains(&it))
                 || balancer.is_filling(&pool.name)
                 || public.chain(named).any(|frontend| balancer.rules_on(frontend).is_empty())
         }

@@ -41,16 +41,17 @@ pub fn is_contested<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> 
     let is_adopted = |ip: &PublicIp| {
         survey.creator(ip).is_none() && !survey.is_pinned_to(case.service, ip) && is_owed(survey, case, ip)
     };
-    let is_rival = |other: &&PublicIp| {
-        other.meta.id != ip.meta.id
-            && other.meta.id.group() == ip.meta.id.group()
-            && (other.family, &other.prefix) == (ip.family, &ip.prefix)
-            && survey.foreign_user(other).is_none()
-    };
+    let is_rival =
+        |other: &PublicIp| other.meta.id != ip.meta.id && are_alike(other, ip) && survey.foreign_user(other).is_none();
     let is_chosen = case.record.role(&ip.meta.id) == Some(Role::Owner) || ip.released_by() == Some(case.service.base);
     // Until its group is listed, the rival that an earlier plan saw may be there still.
     let is_unsure =
         || case.record.role(&ip.meta.id) == Some(Role::Heir) && survey.azure.listed(&ip.meta.id.collection()).is_err();
     let mut others = survey.public_ips_listing(case.service).iter().copied();
-    !is_chosen && is_adopted(ip) && (others.any(|other| is_rival(&other) && is_adopted(other)) || is_unsure())
+    !is_chosen && is_adopted(ip) && (others.any(|other| is_rival(other) && is_adopted(other)) || is_unsure())
+}
+
+/// Whether a Service that could use one could use the other.
+pub fn are_alike(one: &PublicIp, other: &PublicIp) -> bool {
+    (one.family, &one.prefix) == (other.family, &other.prefix) && one.meta.id.group() == other.meta.id.group()
 }

@@ -126,7 +126,7 @@ fn gather<'a>(survey: &Survey<'a>, choice: &Choice, pool: &mut PoolPlan<'a>) {
                 _ if is_unassigned(node)
                     || node.vm().into_iter().chain([network]).any(|id| survey.azure.is_awaited(id)) =>
                 {
-                    pool.undecided.insert(address);
+                    pool.is_undecided = true;
                     continue;
                 }
                 _ => {
@@ -138,7 +138,7 @@ fn gather<'a>(survey: &Survey<'a>, choice: &Choice, pool: &mut PoolPlan<'a>) {
         pool.left_out.push((node, reason));
     }
     keep_strangers(survey, pool);
-    pool.is_growing = !pool.undecided.is_empty() || !joining.is_empty();
+    pool.is_growing = pool.is_undecided || !joining.is_empty();
     admit(pool, joining);
 }
 

@@ -29,8 +29,8 @@ pub struct PoolPlan<'a> {
     pub addresses: BTreeMap<IpAddr, Member<'a>>,
     /// Entries that bear the name of a deleted node, whose address a new one has taken.
     pub misnamed: BTreeSet<IpAddr>,
-    /// Those of which a read has yet to decide whether they join.
-    pub undecided: BTreeSet<IpAddr>,
+    /// A read has yet to decide whether some node joins.
+    pub is_undecided: bool,
     /// The nodes that are not put in it.
     pub left_out: Vec<(&'a Node, Reason)>,
     pub fill: Fill,
@@ -91,7 +91,7 @@ impl<'a> PoolPlan<'a> {
             mode: Mode::Untouched,
             addresses: BTreeMap::new(),
             misnamed: BTreeSet::new(),
-            undecided: BTreeSet::new(),
+            is_undecided: false,
             left_out: Vec::new(),
             fill: Fill::Serving,
             is_growing: false,

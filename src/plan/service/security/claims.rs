@@ -332,7 +332,11 @@ fn lasting_flows<'a>(
         let (target, frontend) = (case.target()?, balancer.frontend(&old.frontend)?);
         let intent = target.intent;
         let state = if target.uses(Place { balancer: balancer.number, frontend }) {
-            let new = *by_name.get(&old.key)?;
+            // A rule changes its name when its Service gains or loses a family.
+            let family = survey.address_of(frontend).map(Family::of);
+            let is_of_family = |new: &&Rule| family.is_none_or(|it| it == new.family);
+            let renamed = || intent.rules.iter().filter(is_of_family).find(|new| ports::carries(new, old));
+            let new = by_name.get(&old.key).copied().filter(is_of_family).or_else(renamed)?;
             let is_rerouted = intent.access.is_some() && wants::is_rerouted(old, new);
             if is_rerouted { FlowState::Rerouted(index) } else { FlowState::Wanted(index) }
         } else {

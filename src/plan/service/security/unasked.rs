@@ -15,6 +15,7 @@ use crate::intent::Access;
 use crate::inventory::FailedWrite;
 use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
+use crate::plan::service::case::Case;
 use crate::plan::service::pools::Pools;
 use crate::plan::service::survey::{Balancer, Groups};
 
@@ -52,7 +53,11 @@ impl<'d> Differ<'d, '_> {
                     (them, fenced.contains(&(base, family)))
                 }
             };
-            if let Some(access) = access.filter(|access| access.deny_others && !is_denied && flows[0].lands) {
+            // A write that is under way may be releasing the address, and with it all evidence that it was ours.
+            let is_early = case.is_some_and(Case::is_undecided) && survey.is_being_placed(base);
+            if let Some(access) =
+                access.filter(|access| access.deny_others && !is_denied && !is_early && flows[0].lands)
+            {
                 self.deny_others(&them, &flows, access);
             }
         }

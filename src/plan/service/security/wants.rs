@@ -180,7 +180,7 @@ pub fn changes_path(survey: &Survey, case: &Case) -> bool {
 #[derive(Default)]
 pub struct NodeSets {
     sets: BTreeMap<NodeSetKey, Networks>,
-    /// A VM that decides about a member has yet to be read.
+    /// What decides about a member has yet to be read.
     pub is_unsure: Cell<bool>,
 }
 
@@ -249,12 +249,13 @@ fn members(
         })
     };
     let is_to_join = |node: &Node| match plan {
-        Some(plan) if plan.mode == Mode::Addresses => node
-            .address(family)
-            .is_some_and(|it| plan.addresses.contains_key(&it) || plan.undecided.contains(&it) && is_listed(it)),
+        Some(plan) if plan.mode == Mode::Addresses => {
+            node.address(family).is_some_and(|it| plan.addresses.contains_key(&it))
+        }
         Some(_) => eligibility::of(survey.settings, node, PoolKind::Nics, false) == Eligibility::In,
         None => false,
     };
+    is_unsure.set(is_unsure.get() || plan.is_some_and(|plan| plan.is_undecided));
     let live = survey.cluster.nodes.values().filter(|node| is_to_join(node) || is_member(node));
     live.filter_map(|node| node.address(family)).collect()
 }

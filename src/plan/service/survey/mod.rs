@@ -20,7 +20,7 @@ pub use self::obstacle::{Obstacle, SYNC_FAILED, write_failure};
 use crate::config::Settings;
 use crate::intent::Service;
 use crate::inventory::{ClusterState, Observed, Reader};
-use crate::model::resource::{Frontend, PublicIp, SecurityGroup, View};
+use crate::model::resource::{Frontend, Pool, PublicIp, SecurityGroup, View};
 use crate::model::{Base, Collection, ErrorClass, Family, Kind, Owner, ResourceGroup, ResourceId, ServiceKey, tag};
 
 pub struct Survey<'a> {
@@ -36,7 +36,7 @@ pub struct Survey<'a> {
     pub live: HashMap<Base, &'a Service>,
     /// For names in which a long cluster name has cut the base short.
     live_in_order: OnceCell<BTreeMap<Base, &'a Service>>,
-    /// Only a removal asks for these three.
+    /// Few plans ask for these three.
     publishers: OnceCell<Groups<IpAddr, &'a Service>>,
     pins_by_address: OnceCell<Groups<IpAddr, &'a Service>>,
     pins_by_name: OnceCell<Groups<ResourceId, &'a Service>>,
@@ -50,6 +50,7 @@ pub struct Survey<'a> {
     public_ips_by_service: Groups<&'a str, &'a PublicIp>,
     /// The bases that Services had before a restore, by load balancer and name.
     earlier_bases: Groups<(BalancerId, &'a str), Base>,
+    pools_by_maker: Groups<(BalancerId, Base), &'a Pool>,
     /// A vanished Service's public IP that no list has shown. It may be owed to a Service that was restored.
     pub unread_orphan: Option<Obstacle>,
     /// Writes whose result has not been seen.
@@ -116,6 +117,7 @@ impl<'a> Survey<'a> {
             public_ips_by_base: Groups::default(),
             public_ips_by_service: Groups::default(),
             earlier_bases: Groups::default(),
+            pools_by_maker: Groups::default(),
             unread_orphan: None,
             unconfirmed: azure.unconfirmed().map(|(id, base)| (base, id)).collect(),
         };
@@ -158,6 +160,10 @@ impl<'a> Survey<'a> {
     }
 
     fn index_names(&mut self) {
+        let pools =
+            self.balancers.iter().flat_map(|balancer| balancer.pools.values().map(move |pool| (balancer, *pool)));
+        self.pools_by_maker =
+            pools.filter_map(|(it, pool)| Some(((it.number, self.maker_of(it, pool)?), pool))).collect();
         let Some(memory) = &self.cluster.memory else { return };
         let each = self.each_balancer().filter_map(|(index, it)| Some((index, memory.services.names.get(&it.id)?)));
         let all = each.flat_map(|(index, names)| names.iter().map(move |(base, key)| ((index, key.as_str()), *base)));
@@ -173,6 +179,16 @@ impl<'a> Survey<'a> {
     /// The bases under which earlier Services of this name left parts on a load balancer.
     pub fn earlier_bases<'s>(&'s self, balancer: BalancerId, service: &'s Service) -> &'s [Base] {
         self.earlier_bases.of(&(balancer, service.key.as_str()))
+    }
+
+    /// The Service that a pool was made for.
+    pub fn maker_of(&self, balancer: &Balancer, pool: &Pool) -> Option<Base> {
+        let remembered = self.cluster.memory.as_ref().map(|memory| &memory.services.pools).filter(|it| !it.is_empty());
+        Base::leading(&pool.name).or_else(|| remembered?.get(&balancer.pool_id(&pool.name)).copied())
+    }
+
+    pub fn pools_made_for(&self, balancer: BalancerId, base: Base) -> &[&'a Pool] {
+        self.pools_by_maker.of(&(balancer, base))
     }
 
     /// What waits for a Service of this name.
