@@ -4,12 +4,13 @@ use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use super::behaviour::draw;
+use super::members::pools_of;
 use super::operation::{Failure, Operation};
 use super::reply::{Refusal, Reply};
 use super::request::Request;
 use super::state::Cloud;
 use super::store::{LOCATION, State, stored_id};
-use crate::model::ResourceId;
+use crate::model::{Kind, ResourceId};
 use crate::simulator::json::{property, set_property};
 
 impl Cloud {
@@ -68,6 +69,12 @@ impl Cloud {
                     stored.document = operation.undo.take();
                     set_property(&mut stored.document, "instanceView", power);
                     stored.previous.take_if(|previous| *previous == stored.document);
+                    // Azure keeps no reference to a pool that has gone meanwhile.
+                    for pool in pools_of(root.kind(), &stored.document) {
+                        if self.store.find_part(Kind::Pool, &pool).is_none() {
+                            self.store.dissolve(&pool, &[root.kind()]);
+                        }
+                    }
                 }
             }
             None => {

@@ -25,12 +25,17 @@ pub struct Allowances {
 }
 
 impl Allowances {
-    pub fn note_orphan(&mut self, key: &ServiceKey, base: Base, is_whole: bool) {
-        self.orphans.insert(base, key.clone());
+    /// `held` are the bases in the names of its frontends.
+    pub fn note_orphan(&mut self, key: &ServiceKey, base: Base, held: BTreeSet<Base>, is_whole: bool) {
         self.orphans.extend(self.replaced.iter().filter(|(_, its)| *its == key).map(|(base, _)| (*base, key.clone())));
         if is_whole {
             self.returned.insert(key.clone(), base);
+            let new = held.iter().filter(|it| **it != base && !self.orphans.contains_key(it));
+            self.replaced.extend(new.map(|base| (*base, key.clone())));
+        } else {
+            self.replaced.retain(|_, its| its != key);
         }
+        self.orphans.extend(held.into_iter().map(|base| (base, key.clone())));
     }
 
     /// A restored Service that changes before it settles may no longer match what it left.

@@ -102,8 +102,11 @@ impl World {
                 // Rules come first, so a rule that uses this part has an excuse.
                 let used = !children(part, "loadBalancingRules").is_empty();
                 let shared = cluster_pools.iter().any(|pool| pool == name);
+                let is_orphans = self.allowances.orphans.iter().any(|(base, key)| {
+                    Family::BOTH.iter().any(|it| self.settings.owner.local_pool(key, *base, *it) == name)
+                });
                 let is_retained = self.may_be_retained(address(property(part, "privateIPAddress")));
-                if !(self.allowances.excuses(name) || used || shared || is_retained) {
+                if !(self.allowances.excuses(name) || is_orphans || used || shared || is_retained) {
                     return Err(format!("{name} among the {collection} of {}", balancer["name"]));
                 }
             }

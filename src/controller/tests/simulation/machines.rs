@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::fleet::{Life, Machine, Registration};
+use super::habits::Choice;
 use super::wish::{CHOSEN, Extra, Wish};
 use super::world::World;
 use crate::config::PoolKind;
@@ -70,10 +71,11 @@ impl World {
         let changeable = self.fleet.machines.values().filter(|machine| !machine.anchor && machine.life != Life::Gone);
         let name = self.random.choice(changeable.map(|machine| machine.node.name.clone()).collect::<Vec<_>>());
         let Some(name) = name.filter(|_| !self.one_in(3)) else { return self.add_machine() };
+        let choice = self.choose(Choice::MachineChange, 7);
         let machine = self.fleet.machines.get_mut(&name).unwrap();
         let vm = machine.node.vm().unwrap().clone();
         let registered = matches!(machine.registration, Registration::Present { .. });
-        let (what, keeps_traffic) = match (machine.life, self.random.u8(..7)) {
+        let (what, keeps_traffic) = match (machine.life, choice) {
             (Life::Dying, _) => return self.finish_deleting(&name),
             (Life::Deallocated, 0..4) => {
                 self.azure.start(&vm);

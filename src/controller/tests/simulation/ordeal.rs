@@ -71,7 +71,12 @@ impl World {
     /// Starts the trouble, and makes the wish ask for something that meets it.
     fn afflict(&mut self, victim: &ServiceKey, wish: &mut Wish) -> Affliction {
         let base = self.ledger().services[victim].base;
-        let cursed = self.random.u16(CURSED_PORTS);
+        let (first, listeners) = (self.random.u16(CURSED_PORTS), self.azure.listeners());
+        let is_asked_for =
+            |port: &u16| self.ledger().services.values().any(|it| it.wish.ports.contains(&(Protocol::Tcp, *port)));
+        let mut free = (first..CURSED_PORTS.end).chain(CURSED_PORTS).filter(|port| !is_asked_for(port));
+        let cursed = free.find(|port| listeners.iter().all(|it| it.port != *port)).unwrap();
+        drop(free);
         // With HA ports, a new port needs no rule.
         let choices = if wish.has(Extra::HaPorts) { 6..12 } else { 0..12 };
         let (choice, is_loner) = (self.random.u8(choices), !self.is_shared(victim));

@@ -1,15 +1,16 @@
 //! What users do to Services, and what each change does to azlb's promises.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use serde_json::json;
 
+use super::habits::Choice;
 use super::ledger::Record;
 use super::wish::{Address, Extra, Port, Sources, Wish, is_private};
 use super::world::World;
 use crate::config::PoolKind;
-use crate::model::{Base, Family, Kind, Protocol, ServiceKey};
+use crate::model::{self, Base, Family, Kind, Protocol, ServiceKey};
 use crate::simulator::json::{children, text};
 use crate::simulator::service;
 
@@ -30,7 +31,7 @@ pub fn ports_of(key: &ServiceKey) -> [Port; 3] {
 
 impl World {
     pub fn any_key(&mut self) -> ServiceKey {
-        ServiceKey::new("default", NAMES[self.random.usize(..NAMES.len())])
+        ServiceKey::new("default", self.choose_from(Choice::Service, &NAMES))
     }
 
     pub fn change_service(&mut self) {
@@ -52,7 +53,7 @@ impl World {
             return self.create(key, wish);
         }
         let Some(mut wish) = self.wish_of(key) else { return };
-        match self.random.u8(..12) {
+        match self.choose(Choice::Change, 12) {
             _ if wish.is_frozen() && self.random.bool() => (wish.paused, wish.invalid) = (false, false),
             0 | 1 if !wish.paused => return self.delete(key),
             2 if !wish.is_frozen() && wish.balanced => return self.restore(key, wish),
@@ -85,7 +86,7 @@ impl World {
         let can_share = matches!(key.name(), "c" | "d") && wish.balanced;
         let can_move = !wish.has(Extra::Link) && !wish.has(Extra::HaPorts);
         let before = (wish.internal, wish.address);
-        match self.random.u8(..17) {
+        match self.choose(Choice::Variation, 17) {
             0 | 1 => wish.sources = [Sources::Anyone, Sources::Ranges, Sources::MoreRanges][self.random.usize(..3)],
             2 if wish.deny_all => wish.deny_all = false,
             2 => (wish.deny_all, wish.sources) = (true, Sources::Ranges),
@@ -126,10 +127,6 @@ impl World {
                 }
             }
         }
-        // azlb refuses this together with a denial, which could only cut the nodes off from each other.
-        if wish.families.contains(&Family::V6) && wish.deny_all {
-            wish.extras.remove(&Extra::HaPorts);
-        }
         // The user's two addresses could come to lie on two load balancers, and a Service is on one.
         if self.settings.several_balancers && wish.address == Address::UsersOwn && wish.families != [Family::V4] {
             wish.address = Address::Generated;
@@ -156,7 +153,7 @@ impl World {
             choices.extend(self.settings.several_balancers.then_some(Extra::Placed));
             choices.extend([Extra::HaPorts; 3].into_iter().filter(|_| wish.address == Address::Subnet));
         }
-        let extra = choices[self.random.usize(..choices.len())];
+        let extra = self.choose_from(Choice::Extra, &choices);
         if !wish.extras.insert(extra) {
             wish.extras.remove(&extra);
         }
@@ -178,18 +175,29 @@ impl World {
     fn restore(&mut self, key: &ServiceKey, wish: Wish) {
         self.tell(format!("restore {key}"));
         self.note_predecessor(key);
+        let mut bases = self.recorded_bases(key);
         self.cluster.restore(key);
         let mut old = self.ledger().services.remove(key).unwrap();
+        bases.insert(old.base);
         let balancers = self.azure.list(Kind::LoadBalancer);
         let mut frontends = balancers.iter().flat_map(|it| children(it, "frontendIPConfigurations"));
         // It could not free a load balancer's last frontend, and nothing tells its successor to.
         let has_leftover = frontends.any(|it| {
-            Base::leading(text(&it["name"])) == Some(old.base) && children(it, "loadBalancingRules").is_empty()
+            Base::leading(text(&it["name"])).is_some_and(|base| bases.contains(&base))
+                && children(it, "loadBalancingRules").is_empty()
         });
-        self.allowances.note_orphan(key, old.base, old.is_settled && !has_leftover);
+        self.allowances.note_orphan(key, old.base, bases, old.is_settled && !has_leftover);
         // A private address has no tags, and azlb may have died before it could note whose it is.
         old.held.retain(|_, address| !is_private(*address) || old.is_settled);
         self.open_record(key, wish, old.held);
+    }
+
+    /// Those of the frontends that a Service has from Services that are gone.
+    fn recorded_bases(&self, key: &ServiceKey) -> BTreeSet<Base> {
+        let conditions = self.cluster.get(key).and_then(|it| it.status?.conditions).unwrap_or_default();
+        let record = conditions.iter().find_map(|it| model::Record::of_any_uid(&it.message)).unwrap_or_default();
+        let bases = record.frontends().filter_map(|id| Base::leading(id.name()));
+        bases.filter(|base| self.ledger().services.values().all(|it| it.base != *base || it.deleted)).collect()
     }
 
     pub fn open_record(&mut self, key: &ServiceKey, wish: Wish, held: BTreeMap<Family, IpAddr>) {
@@ -220,6 +228,8 @@ impl World {
         record.served.retain(|(listener, _)| {
             wish.leads_like(old)
                 && wish.families.contains(&Family::of(listener.address))
+// A rule for all of the nodes' ports cannot be restricted, so it closes if it cannot be replaced at once.
+&& !(old.has_all_ports(listener.address) && !wish.has_all_ports(listener.address))
                 && wish.open_ports().any(|port| port == (listener.protocol, listener.port))
         });
         record.guarded &= wish.is_restricted();

@@ -97,7 +97,8 @@ impl World {
             // Only a load balancer can close what the security group does not decide about.
             let is_up_to_the_group = !is_private(*address) && !wish.has(Extra::OwnSecurity);
             let can_close = *affliction != Affliction::Balancers || is_up_to_the_group;
-            let can_restrict = *affliction != Affliction::SecurityGroup;
+            let needs_another_rule = *port == 0 && address.is_ipv6();
+            let can_restrict = *affliction != Affliction::SecurityGroup && (can_close || !needs_another_rule);
             // HA ports lead any port to the nodes.
             let probed = if *port == 0 { wish.ports.first().unwrap().1 } else { *port };
             let reach = |client| self.azure.reach(*address, *protocol, probed, client);
@@ -144,10 +145,11 @@ impl World {
             return Err(format!("publishes {:?}", self.cluster.ingress(key)));
         }
         addresses.iter().try_for_each(|address| self.check_address(wish, *address))?;
-        let ports: Vec<_> =
-            if wish.has(Extra::HaPorts) { vec![(Protocol::Tcp, 0)] } else { wish.open_ports().collect() };
-        let wanted: BTreeSet<_> =
-            addresses.iter().flat_map(|it| ports.iter().map(|(protocol, port)| (*it, *protocol, *port))).collect();
+        let ports = |it| if wish.has_all_ports(it) { vec![(Protocol::Tcp, 0)] } else { wish.open_ports().collect() };
+        let wanted: BTreeSet<_> = addresses
+            .iter()
+            .flat_map(|it| ports(*it).into_iter().map(|(protocol, port)| (*it, protocol, port)))
+            .collect();
         let found: BTreeSet<_> = own.iter().map(|it| (it.address, it.protocol, it.port)).collect();
         if wanted != found {
             return Err(format!("listens on {found:?} rather than {wanted:?}"));

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
+use super::habits::Choice;
 use super::ledger::Verdict;
 use super::world::World;
 
 const STEPS: usize = 14;
+const DENSE_STEPS: usize = 30;
 
 impl World {
     /// The whole of a seed's run.
@@ -24,11 +26,15 @@ impl World {
 
     async fn play(&mut self) -> Verdict {
         self.change_service();
-        for _ in 0..STEPS {
-            let longest = [0, 500, 5_000, 40_000][self.random.usize(..4)];
+        let is_dense = self.habits.is_dense();
+        for _ in 0..if is_dense { DENSE_STEPS } else { STEPS } {
+            if is_dense && self.random.f64() < 0.15 {
+                self.make_trouble();
+            }
+            let longest = self.choose_from(Choice::Pause, &[0, 500, 5_000, 40_000]);
             let pause = Duration::from_millis(self.random.u64(..=longest));
             self.wait(pause).await?;
-            match self.random.u8(..21) {
+            match self.choose(Choice::Step, 21) {
                 0..9 => self.change_service(),
                 9..12 => self.change_machine(),
                 12..14 => self.act_as_neighbour(),
@@ -47,7 +53,7 @@ impl World {
 
     fn make_trouble(&mut self) {
         let count = self.random.usize(1..5);
-        let line = match self.random.u8(..10) {
+        let line = match self.choose(Choice::Trouble, 10) {
             0..3 => {
                 self.azure.fail_at_random(count as f64 / 10.0);
                 format!("{count} in 10 ARM writes fail")

@@ -145,6 +145,11 @@ impl Wish {
         }
     }
 
+    /// Whether one rule leads every port of this address to the nodes.
+    pub fn has_all_ports(&self, address: IpAddr) -> bool {
+        self.has(Extra::HaPorts) && !(address.is_ipv6() && self.is_restricted())
+    }
+
     /// The number whose ports have no rule.
     pub fn idle_port(&self) -> Option<u16> {
         let numbers: BTreeSet<u16> = self.ports.iter().map(|(_, number)| *number).collect();

@@ -10,6 +10,7 @@ use tracing::subscriber::DefaultGuard;
 
 use super::allowances::Allowances;
 use super::fleet::Fleet;
+use super::habits::{Choice, Habits};
 use super::ledger::{Ledger, Verdict};
 use crate::azure::HttpArmClient;
 use crate::config::{BalancerConfig, PoolKind, Settings, SharedProbe};
@@ -26,6 +27,7 @@ pub struct World {
     pub cluster: FakeCluster,
     pub settings: Settings,
     pub random: Rng,
+    pub habits: Habits,
     pub fleet: Fleet,
     pub allowances: Allowances,
     pub disconnected: bool,
@@ -82,6 +84,7 @@ impl World {
             azure,
             cluster,
             random,
+            habits: Habits::new(seed),
             fleet: Fleet::default(),
             allowances: Allowances::default(),
             disconnected: false,
@@ -128,6 +131,14 @@ impl World {
             self.azure.calls().iter().map(|call| (call.at, format!("{call}\n"))).chain(story).collect();
         lines.sort_by_key(|(at, _)| *at);
         lines.into_iter().map(|(_, line)| line).collect()
+    }
+
+    pub fn choose(&mut self, kind: Choice, count: u8) -> usize {
+        self.habits.lean(kind, self.random.u8(..count).into())
+    }
+
+    pub fn choose_from<T: Copy>(&mut self, kind: Choice, all: &[T]) -> T {
+        all[self.habits.lean(kind, self.random.usize(..all.len())) % all.len()]
     }
 
     pub fn one_in(&mut self, count: u8) -> bool {
