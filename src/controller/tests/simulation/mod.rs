@@ -39,11 +39,11 @@ use super::clock::on_paused_clock;
 
 const QUICK_SEEDS: Range<u64> = 0..24;
 /// One for each kind. A seed's story shifts with the controller's timing, so it tends to reach its fault but need not.
-const TELLING_SEEDS: [u64; 45] = [
+const TELLING_SEEDS: [u64; 48] = [
     234, 834, 1801, 2048, 2211, 2254, 4997, 6172, 6771, 7062, 7983, 8373, 9055, 9518, 11521, 13125, 26323, 28239,
     38496, 40633, 53365, 58300, 61386, 64321, 72567, 74301, 80186, 88903, 90960, 100775, 112015, 115457, 135988,
     156612, 162391, 166952, 168996, 169083, 172365, 1000032238, 1000032273, 1000034094, 1000035622, 1000039248,
-    1000041075,
+    1000041075, 1000044618, 1000048229, 1000050653,
 ];
 
 fn run(seed: u64) -> Verdict {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::habits::Choice;
 use super::ledger::Record;
@@ -11,7 +11,7 @@ use super::wish::{Address, Extra, Port, Sources, Wish, is_private};
 use super::world::World;
 use crate::config::PoolKind;
 use crate::model::{self, Base, Family, Kind, Protocol, ServiceKey};
-use crate::simulator::json::{children, text};
+use crate::simulator::json::{children, reference, text};
 use crate::simulator::service;
 
 /// `a` and `b` draw from the same ports, and so share security rules. `c` and `d` have ports of their own, and so can
@@ -175,7 +175,8 @@ impl World {
     fn restore(&mut self, key: &ServiceKey, wish: Wish) {
         self.tell(format!("restore {key}"));
         self.note_predecessor(key);
-        let mut bases = self.recorded_bases(key);
+        let record = self.stored_record(key);
+        let mut bases = self.inherited_bases(&record);
         self.cluster.restore(key);
         let mut old = self.ledger().services.remove(key).unwrap();
         bases.insert(old.base);
@@ -186,16 +187,23 @@ impl World {
             Base::leading(text(&it["name"])).is_some_and(|base| bases.contains(&base))
                 && children(it, "loadBalancingRules").is_empty()
         });
+        // Nor does anything tell it of an address that it had left, and had yet to delete.
+        let is_unused = |ip: Value| reference(&ip, "ipConfiguration").is_none();
+        let has_leftover =
+            has_leftover || record.of_kind(Kind::PublicIp).filter_map(|id| self.azure.get(id)).any(is_unused);
         self.allowances.note_orphan(key, old.base, bases, old.is_settled && !has_leftover);
         // A private address has no tags, and azlb may have died before it could note whose it is.
         old.held.retain(|_, address| !is_private(*address) || old.is_settled);
         self.open_record(key, wish, old.held);
     }
 
-    /// Those of the frontends that a Service has from Services that are gone.
-    fn recorded_bases(&self, key: &ServiceKey) -> BTreeSet<Base> {
+    fn stored_record(&self, key: &ServiceKey) -> model::Record {
         let conditions = self.cluster.get(key).and_then(|it| it.status?.conditions).unwrap_or_default();
-        let record = conditions.iter().find_map(|it| model::Record::of_any_uid(&it.message)).unwrap_or_default();
+        conditions.iter().find_map(|it| model::Record::of_any_uid(&it.message)).unwrap_or_default()
+    }
+
+    /// Those of the frontends that a Service has from Services that are gone.
+    fn inherited_bases(&self, record: &model::Record) -> BTreeSet<Base> {
         let bases = record.frontends().filter_map(|id| Base::leading(id.name()));
         bases.filter(|base| self.ledger().services.values().all(|it| it.base != *base || it.deleted)).collect()
     }

@@ -18,12 +18,15 @@ pub fn is_owed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
     // Those further down the service tag only shared it.
     let first = survey.owner.services_in(tags).next();
     let other = first.and_then(|key| survey.service_named(key)).filter(|first| first.key != service.key);
+    let is_retained_for = |name: &str| tags.list(tag::RETAINED_FOR).any(|key| key == name);
+    let is_first = first == Some(service.key.as_str());
+    let only_shares =
+        stored == Some(Role::Sharer) && !is_first && (other.is_some() || first.is_some_and(is_retained_for));
     // A sharer's `Retain` takes nothing from a Service that still has it as its own.
-    let is_retained = tags.list(tag::RETAINED_FOR).any(|key| key == service.key.as_str())
-        && other.is_none_or(|other| survey.is_pinned_to(other, ip));
-    let is_tagged = first == Some(service.key.as_str()) || is_retained;
-    let only_shares = stored == Some(Role::Sharer) && other.is_some();
-    is_generated && case.publishes(ip.address) && !only_shares || is_tagged && is_ours(survey, Found::PublicIp(ip))
+    let is_retained = is_retained_for(service.key.as_str()) && other.is_none_or(|it| survey.is_pinned_to(it, ip));
+    !only_shares
+        && (is_generated && case.publishes(ip.address)
+            || (is_first || is_retained) && is_ours(survey, Found::PublicIp(ip)))
 }
 
 /// A Service owns what it is owed, unless it would have to choose between two.

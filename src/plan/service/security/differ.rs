@@ -72,7 +72,7 @@ pub struct Differ<'d, 'a> {
     pub outstanding: Vec<Edit>,
 }
 
-impl<'d> Differ<'d, '_> {
+impl<'d, 'a> Differ<'d, 'a> {
     pub fn want(&mut self, case: Option<CaseId>, shapes: Vec<Shape>, destinations: &Destinations) {
         for shape in shapes.into_iter().filter(|_| destinations.nodes.is_some() || !destinations.addresses.is_empty()) {
             let carrier = destinations.nodes.as_ref().and_then(|nodes| self.carrier(&shape, nodes));
@@ -110,8 +110,9 @@ impl<'d> Differ<'d, '_> {
             && (self.claims.claimers(claim).iter().any(may_be_opening) || self.claims.has_ending_flow(claim, rule))
     }
 
-    /// While a load balancer's write runs or has failed, the traffic may take another path than was read.
-    fn may_still_admit(&self, claim: Claim, rule: &SecurityRule) -> bool {
+    /// While a load balancer's write runs or has failed, the traffic may take another path than was read. Returns the
+    /// Services whose other path this entry is.
+    fn other_path_of(&self, claim: Claim, rule: &SecurityRule) -> Vec<&'d Case<'a>> {
         let on_nodes = claim == Claim::Nodes;
         let may_be_its_path = |case: &Case| {
             let Some(Target { intent, .. }) = case.target() else {
@@ -132,8 +133,23 @@ impl<'d> Differ<'d, '_> {
                 && ports
                     .any(|(protocol, all)| rule.protocol == protocol && all.iter().any(|it| rule.ports.contains(it)))
         };
-        let allows = |case: &Case| wants::restriction(case).and_then(|access| narrow::sources(rule, access)).is_none();
-        self.unsettled.iter().any(|case| may_be_its_path(case) && allows(case))
+        self.unsettled.iter().copied().filter(|case| rule.allow && may_be_its_path(case)).collect()
+    }
+
+    /// Whether the entry stays for such traffic. If it admits too much, a narrower one takes its place.
+    fn keep_other_path(&mut self, claim: Claim, rule: &SecurityRule, destinations: &[IpNet]) -> bool {
+        let narrowed = |case: &Case| wants::restriction(case).and_then(|access| narrow::sources(rule, access));
+        let users = Vec::from_iter(self.other_path_of(claim, rule).into_iter().map(|case| (case.id, narrowed(case))));
+        if users.iter().any(|(_, sources)| sources.is_none()) {
+            let owners = self.claims.owners(self.cases, claim, rule);
+            self.outstanding.extend((claim != Claim::Nodes).then(|| Edit::remove(rule, destinations.to_vec(), owners)));
+            return true;
+        }
+        for (case, sources) in users {
+            let shapes = narrow::shapes(self.survey.owner, rule, sources.unwrap_or_default(), &rule.ports);
+            self.edits.extend(shapes.into_iter().map(|shape| Edit::add(shape, destinations.to_vec(), vec![case])));
+        }
+        false
     }
 
     /// A rule `is_restated` where the wants say all that has to stay of it on the nodes.
@@ -155,11 +171,7 @@ impl<'d> Differ<'d, '_> {
         }
         let is_replaced = !rule.allow || is_restated && !self.wants.contains_key(&rule.key);
         unwanted.retain(|claim, _| *claim == Claim::Nodes && is_replaced || !self.claims.must_stay(*claim, rule));
-        let in_use =
-            Vec::from_iter(unwanted.extract_if(.., |claim, _| rule.allow && self.may_still_admit(*claim, rule)));
-        for (claim, destinations) in in_use.into_iter().filter(|(claim, _)| *claim != Claim::Nodes) {
-            self.outstanding.push(Edit::remove(rule, destinations, self.claims.owners(self.cases, claim, rule)));
-        }
+        unwanted.retain(|claim, destinations| !self.keep_other_path(*claim, rule, destinations));
         // Without the nodes beside it, nothing would show any more that a kept Service's additional address is ours.
         if let Some(nodes) = unwanted
             .get_mut(&Claim::Nodes)

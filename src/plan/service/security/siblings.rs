@@ -86,7 +86,7 @@ impl<'d> Differ<'d, '_> {
         let new: BTreeMap<IpAddr, Option<CaseId>> = wanted
             .flatten()
             .flat_map(|want| want.destinations.addresses.iter().map(|address| (*address, want.case)))
-            .filter(|(address, _)| !denials.iter().any(|rule| rule.lists(&(*address).into())))
+            .filter(|(address, _)| !denials.iter().any(|rule| rule.ports == ["*"] && rule.lists(&(*address).into())))
             .collect();
         let mut ports = BTreeMap::<_, BTreeSet<String>>::new();
         // A rule for all ports would undo the denial.
