@@ -148,10 +148,10 @@ impl<'a> Facts<'a> {
             keys.filter_map(|(namespace, name)| self.cluster.services.get(&ServiceKey::new(namespace, name)));
         let mut remembered = self.cluster.memory.iter().flat_map(|memory| memory.services.pools.keys());
         self.is_cluster_pool(name)
-            || remembered.any(|id| id.name().eq_ignore_ascii_case(name))
             || Family::BOTH.into_iter().any(is_interim)
             || Base::leading(name).is_some()
             || namesakes.any(|service| is_local(&service))
+            || remembered.any(|id| id.name().eq_ignore_ascii_case(name))
     }
 
     pub fn routes(&self) -> &[Route<'a>] {

@@ -1,6 +1,7 @@
 //! Checks the writes to Nodes and to the route table, with none of their planners' predicates.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use ipnet::IpNet;
 use serde_json::Value;
@@ -16,7 +17,7 @@ const SEPARATOR: &str = "____";
 
 #[derive(Default)]
 pub struct NodeGuard {
-    /// Routes that were seen to bear a Node's bare name and its range.
+    /// Routes that were seen to bear a Node's bare name, and its range or its address.
     bare: BTreeSet<(String, IpNet)>,
 }
 
@@ -32,12 +33,17 @@ impl NodeGuard {
         let (nodes, azure, mut objections) = (&cluster.nodes, Reader::new(inventory), Vec::new());
         let table = settings.controllers.routes.as_ref().and_then(|routes| routes.table.as_ref());
         let routes = table.and_then(|id| azure.known::<RouteTable>(id).present()).map_or(&[][..], |it| &it.routes);
-        self.bare = (routes.iter().filter_map(|route| Some((route.name.to_lowercase(), route.prefix?))))
-            .filter(|it| {
-                self.bare.contains(it) || nodes.get(&it.0).is_some_and(|node| node.detail.pod_ranges.contains(&it.1))
-            })
-            .collect();
-
+        let is_bare = |it: &(String, IpNet), hop: Option<IpAddr>| {
+            self.bare.contains(it)
+                || nodes.get(&it.0).is_some_and(|node| node.detail.pod_ranges.contains(&it.1))
+                || !it.0.contains(SEPARATOR)
+                    && cluster
+                        .departed
+                        .iter()
+                        .any(|old| old.name == it.0 && hop.is_some_and(|hop| old.addresses.contains(&hop)))
+        };
+        let named = routes.iter().filter_map(|route| Some(((route.name.to_lowercase(), route.prefix?), route.hop)));
+        self.bare = named.filter(|(it, hop)| is_bare(it, *hop)).map(|(it, _)| it).collect();
         if !plan.outcome.edits.is_empty() {
             let routed: BTreeSet<IpNet> =
                 routes.iter().filter(|it| it.hop.is_some()).filter_map(|it| it.prefix).collect();
@@ -54,7 +60,7 @@ impl NodeGuard {
             });
         }
         let objection = plan.table.as_ref().and_then(|table| match &table.write.action {
-            Action::Put(body) => self.to_table(settings, cluster, routes, body),
+            Action::Put(body) => self.to_table(settings, nodes, routes, body),
             _ => Some("it is no PUT".to_owned()),
         });
         if let Some(why) = objection {
@@ -67,7 +73,7 @@ impl NodeGuard {
     fn to_table(
         &self,
         settings: &Settings,
-        ClusterState { nodes, departed, .. }: &ClusterState,
+        nodes: &BTreeMap<String, Node>,
         old: &[Route],
         body: &Document,
     ) -> Option<String> {
@@ -80,16 +86,14 @@ impl NodeGuard {
         let cluster_ranges = settings.controllers.routes.iter().flat_map(|routes| &routes.cluster_ranges);
         let mut changed =
             old.iter().filter(|route| !contents.contains(&content(&route.raw.parse().unwrap_or_default())));
-        changed.find_map(|Route { name, prefix, hop, .. }| {
+        changed.find_map(|Route { name, prefix, .. }| {
             let foreign = || Some(format!("the route {name} is not azlb's"));
             let (Some(prefix), folded) = (*prefix, name.to_lowercase()) else { return foreign() };
             let stem = folded.split(SEPARATOR).next().unwrap_or_default();
             // The Node's name may be cut short in the route's.
             let namesakes = nodes.range(stem.to_owned()..).take_while(|(node, _)| node.starts_with(stem));
             let mut owners = namesakes.filter(|(node, _)| *node == stem || name.len() == 80);
-            let is_generated = folded.contains(SEPARATOR)
-                || self.bare.contains(&(folded.clone(), prefix))
-                || departed.iter().any(|it| it.name == folded && hop.is_some_and(|hop| it.addresses.contains(&hop)));
+            let is_generated = folded.contains(SEPARATOR) || self.bare.contains(&(folded.clone(), prefix));
             if owners.any(|(_, node)| node.detail.pod_ranges.contains(&prefix)) {
                 (!prefixes.contains(&prefix)).then(|| format!("a Node still needs the route {name}"))
             } else if is_generated && cluster_ranges.clone().any(|range| range.contains(&prefix)) {

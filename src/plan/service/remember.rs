@@ -91,6 +91,14 @@ fn is_spent(survey: &Survey, key: &ServiceKey, id: &ResourceId) -> bool {
 
 fn leftovers(cases: &[Case], states: &[CaseState], stored: &ServiceMemory) -> BTreeMap<Base, Leftover> {
     let mut all = stored.leftovers.clone();
+    for case in cases.iter().filter(|case| case.target().is_some()) {
+        let is_taken_back = |id: &ResourceId| {
+            case.service.record.present().is_some_and(|it| it.has(id)) || states[case.id].left.contains(id)
+        };
+        if all.get(&case.service.base).is_some_and(|leftover| leftover.held.ids().all(is_taken_back)) {
+            all.remove(&case.service.base);
+        }
+    }
     for case in cases.iter().filter(|case| states[case.id].is_done(case)) {
         let (base, held) = (case.service.base, states[case.id].record_of(case));
         if held.is_empty() {

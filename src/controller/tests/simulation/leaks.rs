@@ -64,9 +64,14 @@ impl World {
             let is_users = name.starts_with(USER_IP);
             let of_orphan =
                 allowances.orphans.values().any(|key| names(self.settings.owner.service_tag(), key) || is_users);
+            // Of two that a Service could have taken, neither is deleted.
+            let has_rival = allowances.untaken.iter().any(|(key, _)| {
+                let mut events = self.cluster.events().into_iter().filter(|it| it.key == *key);
+                events.any(|it| it.message.starts_with(&format!("both public IP {name} ")))
+            });
             if allowances.excuses(name) || of_orphan || reference(&ip, "ipConfiguration").is_some() {
                 destinations.extend(address(property(&ip, "ipAddress")));
-            } else if !is_users && !self.may_be_retained(address(property(&ip, "ipAddress"))) {
+            } else if !is_users && !has_rival && !self.may_be_retained(address(property(&ip, "ipAddress"))) {
                 return Err(format!("public IP {name} with the tags {}", ip["tags"]));
             }
         }

@@ -79,9 +79,9 @@ pub fn of<'a>(
 }
 
 /// Whether a Service still asks for the traffic that a rule carries.
-fn is_asked_for(case: &Case, observed: &BalancingRule) -> bool {
+fn is_asked_for(case: &Case, observed: &BalancingRule, family: Option<Family>) -> bool {
     let mut rules = case.target().into_iter().flat_map(|target| &target.intent.rules);
-    rules.any(|rule| rule.frontend_port == 0 || ports::carries(rule, observed))
+    rules.any(|rule| rule.frontend_port == 0 && Some(rule.family) == family || ports::carries(rule, observed))
 }
 
 /// What is a Service's to remove from a load balancer, with what it has from the vanished Services whose place it takes.
@@ -232,11 +232,12 @@ impl<'a> Builder<'_, 'a> {
             });
             // A rule for all ports carries those that are still wanted, and waits for its successors unless they are stuck.
             let is_bridge = old.spec.frontend_port == 0 && self.before.security.is_about_to_admit(case);
-            if stays && (is_asked_for(case, old) || is_bridge) {
+            let is_asked_for = is_asked_for(case, old, self.frontend_of(old).map(|held| held.family));
+            if stays && (is_asked_for || is_bridge) {
                 kept.push(old);
             } else {
-                let is_renamed = applied.zip(self.frontend_of(old)).is_some_and(|(it, held)| it.uses(held.place))
-                    && is_asked_for(case, old);
+                let is_renamed =
+                    applied.zip(self.frontend_of(old)).is_some_and(|(it, held)| it.uses(held.place)) && is_asked_for;
                 let change = Change::new(Verb::Remove, format!("rule {}", old.name), case.reason_to_leave());
                 self.push(
                     Part::Rule,

@@ -7,7 +7,7 @@ use crate::intent::Intent;
 use crate::model::{Labels, Selector};
 use crate::plan::service::case::{Case, Front, Target};
 use crate::plan::service::ownership::settings_check;
-use crate::plan::service::survey::{BalancerId, Obstacle, Survey};
+use crate::plan::service::survey::{BalancerId, Obstacle, Place, Survey};
 
 /// The rules on each load balancer, those of this plan included. `None` for one that nothing has created yet.
 pub struct Places {
@@ -30,8 +30,11 @@ impl Places {
     ) -> Result<Target<'a>, Obstacle> {
         let side = BalancerId::of(0, intent.is_internal());
         self.current = current(survey, case, &fronts);
-        let balancer =
-            if survey.settings.several_balancers { self.among_several(survey, case, intent, &fronts)? } else { side };
+        let balancer = match inherited_place(survey, case, &fronts) {
+            _ if !survey.settings.several_balancers => side,
+            Some(balancer) => balancer,
+            None => self.among_several(survey, case, intent, &fronts)?,
+        };
         check_moves(survey, case, &fronts, balancer)?;
         settings_check::check_standard(survey.balancers[balancer].doc)?;
         Ok(Target { intent, balancer, fronts, predecessors: BTreeSet::new(), in_the_way: Vec::new() })
@@ -123,6 +126,19 @@ fn current(survey: &Survey, case: &Case, fronts: &[Front]) -> Option<BalancerId>
     let written = survey.unconfirmed.of(&base);
     let by_write = || survey.balancers.iter().find(|balancer| written.contains(&&balancer.id));
     fronts.iter().find_map(|front| Some(front.place?.balancer)).or_else(|| Some(by_write().or_else(by_rules)?.number))
+}
+
+/// A restored Service replaces the rules of its former self where they are, and only then can move.
+fn inherited_place(survey: &Survey, case: &Case, fronts: &[Front]) -> Option<BalancerId> {
+    let is_inherited = |place: &Place| {
+        let earlier = survey.earlier_bases(place.balancer, case.service);
+        !earlier.is_empty()
+            && survey.balancers[place.balancer]
+                .rules_on(place.frontend)
+                .iter()
+                .any(|rule| rule.base.is_some_and(|it| earlier.contains(&it)))
+    };
+    fronts.iter().filter_map(|front| front.place).find(is_inherited).map(|place| place.balancer)
 }
 
 /// An address goes along to another load balancer only if nobody else uses it.

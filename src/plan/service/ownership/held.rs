@@ -41,6 +41,9 @@ fn fill<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Obstacle> {
     for id in survey.balancers.iter().flat_map(|balancer| format_1::leaving(survey, balancer, base)) {
         case.record.add(id, Role::Sharer);
     }
+    // What it had to leave behind when it was last released is its own again.
+    let leftover = survey.cluster.memory.as_ref().and_then(|memory| memory.services.leftovers.get(&base));
+    leftover.iter().flat_map(|it| &it.held.held).for_each(|(id, role)| case.record.add(id.clone(), *role));
     // Its frontend may have a link under another name than it would choose.
     let is_unread =
         |id: &ResourceId| survey.azure.known::<PrivateLinkService>(id).is_unknown() && survey.azure.is_awaited(id);

@@ -224,6 +224,10 @@ impl Claims {
         ports.iter().filter(|port| !is_closing(port)).cloned().collect()
     }
 
+    pub fn has_closing_port(&self, base: Base) -> bool {
+        self.unasked.get(&base).into_iter().flatten().any(|flow| flow.is_closing)
+    }
+
     pub fn flows_to(&self, claim: Claim) -> &[Flow] {
         self.flows.get(&claim).map_or(&[], Vec::as_slice)
     }

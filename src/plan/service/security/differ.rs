@@ -68,11 +68,11 @@ pub struct Differ<'d, 'a> {
     pub carriers: HashSet<(&'d str, Option<CaseId>)>,
     pub edits: Vec<Edit>,
     pub deferred: Vec<Edit>,
-    /// Removals that wait only because traffic may still take the old path. They hold up nothing but their evidence.
+    /// Removals that will be due once a load balancer has changed. They hold up nothing but their evidence.
     pub outstanding: Vec<Edit>,
 }
 
-impl<'d, 'a> Differ<'d, 'a> {
+impl<'d> Differ<'d, '_> {
     pub fn want(&mut self, case: Option<CaseId>, shapes: Vec<Shape>, destinations: &Destinations) {
         for shape in shapes.into_iter().filter(|_| destinations.nodes.is_some() || !destinations.addresses.is_empty()) {
             let carrier = destinations.nodes.as_ref().and_then(|nodes| self.carrier(&shape, nodes));
@@ -110,45 +110,44 @@ impl<'d, 'a> Differ<'d, 'a> {
             && (self.claims.claimers(claim).iter().any(may_be_opening) || self.claims.has_ending_flow(claim, rule))
     }
 
-    /// While a load balancer's write runs or has failed, the traffic may take another path than was read. Returns the
-    /// Services whose other path this entry is.
-    fn other_path_of(&self, claim: Claim, rule: &SecurityRule) -> Vec<&'d Case<'a>> {
-        let on_nodes = claim == Claim::Nodes;
-        let may_be_its_path = |case: &Case| {
-            let Some(Target { intent, .. }) = case.target() else {
-                let is_its = |port: &String| {
-                    port.parse().is_ok_and(|it| self.survey.cluster.node_ports.get(&it) == Some(&case.service.base))
-                };
-                return on_nodes
-                    && rule.ports.iter().any(is_its)
-                    && self
-                        .claims
-                        .flows_to(claim)
-                        .iter()
-                        .all(|it| it.base != case.service.base || !rule.concerns(it.protocol, it.port));
-            };
-            let mut ports = wants::ports_by_protocol(intent, on_nodes);
-            (on_nodes || self.claims.claimers(claim).contains(&case.id))
-                && rule.family().is_some_and(|family| wants::lands_on_nodes(intent, family) != on_nodes)
-                && ports
-                    .any(|(protocol, all)| rule.protocol == protocol && all.iter().any(|it| rule.ports.contains(it)))
-        };
-        self.unsettled.iter().copied().filter(|case| rule.allow && may_be_its_path(case)).collect()
+    /// While a load balancer's write runs or has failed, a Service's traffic may take another path than was read. These
+    /// are the ports of an allow rule through which it would come.
+    fn other_path(&self, case: &Case, claim: Claim, rule: &SecurityRule) -> Vec<String> {
+        let (base, on_nodes, mut ports) = (case.service.base, claim == Claim::Nodes, rule.ports.clone());
+        if let Some(Target { intent, .. }) = case.target() {
+            let is_other = (on_nodes || self.claims.claimers(claim).contains(&case.id))
+                && rule.family().is_some_and(|family| wants::lands_on_nodes(intent, family) != on_nodes);
+            let its =
+                wants::ports_by_protocol(intent, on_nodes).find(|(protocol, _)| is_other && rule.protocol == *protocol);
+            ports.retain(|port| its.as_ref().is_some_and(|(_, all)| all.contains(port)));
+        } else {
+            let mut shown = self.claims.unasked.get(&base).into_iter().flatten();
+            let is_other = on_nodes && !shown.any(|flow| flow.to == claim && rule.concerns(flow.protocol, flow.port));
+            ports.retain(|port| {
+                is_other && port.parse().is_ok_and(|it| self.survey.cluster.node_ports.get(&it) == Some(&base))
+            });
+        }
+        ports
     }
 
-    /// Whether the entry stays for such traffic. If it admits too much, a narrower one takes its place.
+    /// Whether an entry stays for such traffic. If it admits too much, a narrower one takes its place.
     fn keep_other_path(&mut self, claim: Claim, rule: &SecurityRule, destinations: &[IpNet]) -> bool {
-        let narrowed = |case: &Case| wants::restriction(case).and_then(|access| narrow::sources(rule, access));
-        let users = Vec::from_iter(self.other_path_of(claim, rule).into_iter().map(|case| (case.id, narrowed(case))));
-        if users.iter().any(|(_, sources)| sources.is_none()) {
-            let owners = self.claims.owners(self.cases, claim, rule);
-            self.outstanding.extend((claim != Claim::Nodes).then(|| Edit::remove(rule, destinations.to_vec(), owners)));
-            return true;
+        let mut narrower = Vec::new();
+        for case in self.unsettled.iter().filter(|_| rule.allow) {
+            let ports = self.other_path(case, claim, rule);
+            if ports.is_empty() {
+                continue;
+            }
+            let sources = wants::restriction(case).and_then(|access| narrow::sources(rule, access));
+            if sources.is_none() && ports == rule.ports {
+                let removal = Edit::remove(rule, destinations.to_vec(), self.claims.owners(self.cases, claim, rule));
+                self.outstanding.extend((claim != Claim::Nodes).then_some(removal));
+                return true;
+            }
+            let shapes = narrow::shapes(self.survey.owner, rule, sources.unwrap_or(vec![rule.sources.clone()]), &ports);
+            narrower.extend(shapes.into_iter().map(|shape| Edit::add(shape, destinations.to_vec(), vec![case.id])));
         }
-        for (case, sources) in users {
-            let shapes = narrow::shapes(self.survey.owner, rule, sources.unwrap_or_default(), &rule.ports);
-            self.edits.extend(shapes.into_iter().map(|shape| Edit::add(shape, destinations.to_vec(), vec![case])));
-        }
+        self.edits.append(&mut narrower);
         false
     }
 

@@ -116,6 +116,11 @@ impl<'d> Differ<'d, '_> {
     /// Whether the Service has sources of its own.
     fn has_allow_rule(&self, flow: &Flow, address: IpAddr) -> bool {
         let mut ours = self.group.rules.iter().filter(|it| self.survey.owner.may_edit_security_rule(&it.name));
-        ours.any(|it| it.allow && it.concerns(flow.protocol, flow.port) && it.lists(&address.into()))
+        ours.any(|it| {
+            it.allow
+                && it.sources != [wants::PROBES]
+                && it.concerns(flow.protocol, flow.port)
+                && it.lists(&address.into())
+        })
     }
 }

@@ -8,7 +8,7 @@ use ipnet::IpNet;
 
 use super::claims::{Claim, Flow};
 use super::differ::{Differ, Wanted};
-use super::edit::Edit;
+use super::edit::{Edit, Op};
 use super::wants::{self, Destinations, NodeSets, Shape};
 use super::{fence, narrow};
 use crate::intent::Access;
@@ -40,7 +40,7 @@ impl<'d> Differ<'d, '_> {
             let case = flows[0].case.map(|index| &cases[index]);
             let access = case.and_then(wants::restriction);
             let (them, is_denied) = match to {
-                Claim::Address(_) if access.is_none() && flows.iter().all(|flow| flow.is_held()) => continue,
+                Claim::Address(_) if access.is_none() && !claims.has_closing_port(base) => continue,
                 Claim::Address(address) => {
                     let rules = by_destination.of(&IpNet::from(address));
                     self.narrow_address(address.into(), rules, &flows, access);
@@ -132,11 +132,16 @@ impl<'d> Differ<'d, '_> {
         let is_unmanaged = |flow: &Flow| {
             flow.case.and_then(|it| self.cases[it].service.intent()).is_some_and(|it| it.access.is_none())
         };
-        let flows = self.claims.unasked.values().flatten().filter(|flow| self.is_locked_in(flow));
-        let flows = Vec::from_iter(flows.filter(|flow| !self.claims.flows_to(flow.to).iter().any(is_unmanaged)));
-        for flow in flows {
-            if let Claim::Address(address) = flow.to {
-                self.want(flow.case, vec![Shape::deny(self.survey.owner, flow.family)], &Destinations::at(address));
+        for flow in self.claims.unasked.values().flatten() {
+            if let Claim::Address(address) = flow.to
+                && self.is_locked_in(flow)
+                && !self.claims.flows_to(flow.to).iter().any(is_unmanaged)
+            {
+                let shape = Shape::deny(self.survey.owner, flow.family);
+                // Its frontend has to outlast the denial.
+                let op = Op::Remove { allow: false, destinations: vec![address.into()], whole: false };
+                self.outstanding.push(Edit { name: shape.name.clone(), op, owners: Vec::from_iter(flow.case) });
+                self.want(flow.case, vec![shape], &Destinations::at(address));
             }
         }
     }
