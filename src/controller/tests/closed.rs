@@ -363,11 +363,10 @@ async fn a_node_that_does_not_fit_the_security_group_is_told_of() {
 
 #[tokio::test(start_paused = true)]
 async fn the_security_group_closes_what_a_locked_load_balancer_cannot() {
-    let ports = |numbers: &[u16]| json!({"spec": {"ports": Vec::from_iter(numbers.iter().map(|it| json!({"name": format!("p{it}"), "port": it})))}});
     for path in [&[][..], &[NO_FLOATING_IP]] {
         let mut rig = Rig::new();
         let mut both = annotated(path);
-        merge(&mut both, ports(&[80, 81]));
+        both["spec"] = json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 81}]});
         let (idle, invalid) = (rig.serve("idle", both.clone()).await, rig.serve("invalid", both).await);
         let deleted = rig.serve("deleted", annotated(&[&[INTERNAL], path].concat())).await;
         let address = rig.address(&deleted);

@@ -48,8 +48,8 @@ fn retained(survey: &Survey, cases: &[Case], stored: &ServiceMemory) -> BTreeMap
     for (key, ids) in &mut all {
         ids.retain(|id| !is_spent(survey, key, id));
     }
-    // A public IP's tag says for whom it is retained. Remembering that spares the need for a list, and tells which of two
-    // was last in use.
+    // A public IP's tag says for whom it is retained. Remembering that spares the need for a list, and tells which
+    // of two was last in use.
     for ip in survey.public_ips.iter().filter(|ip| survey.owner.is_cluster_of(&ip.meta.tags)) {
         let is_rival = |id: &ResourceId| {
             survey.azure.last_seen(id).and_then(PublicIp::of).is_some_and(|it| owed::are_alike(it, ip))

@@ -12,7 +12,7 @@ use super::world::World;
 use crate::config::PoolKind;
 use crate::model::{self, Base, Family, Kind, Protocol, ServiceKey};
 use crate::simulator::json::{children, reference, text};
-use crate::simulator::service;
+use crate::simulator::{Listener, service};
 
 /// `a` and `b` draw from the same ports, and so share security rules. `c` and `d` have ports of their own, and so can
 /// share addresses. Nobody shares with [`LONER`], so it may ask for what takes a whole address.
@@ -233,12 +233,13 @@ impl World {
         record.held.retain(|family, _| wish.families.contains(family));
         record.moving |= wish.families.len() < old.families.len();
         record.is_settled &= !record.moving && wish.families == old.families;
-        record.served.retain(|(listener, _)| {
+        record.served.retain(|(Listener { address, protocol, port, .. }, _)| {
+            // A rule for all of the nodes' ports cannot be restricted, so it closes if it cannot be replaced at once.
+            let has_to_close = old.has_all_ports(*address) && !wish.has_all_ports(*address);
             wish.leads_like(old)
-                && wish.families.contains(&Family::of(listener.address))
-// A rule for all of the nodes' ports cannot be restricted, so it closes if it cannot be replaced at once.
-&& !(old.has_all_ports(listener.address) && !wish.has_all_ports(listener.address))
-                && wish.open_ports().any(|port| port == (listener.protocol, listener.port))
+                && !has_to_close
+                && wish.families.contains(&Family::of(*address))
+                && wish.open_ports().any(|it| it == (*protocol, *port))
         });
         record.guarded &= wish.is_restricted();
         record.wish = wish;

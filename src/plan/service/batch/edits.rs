@@ -84,7 +84,7 @@ fn is_asked_for(case: &Case, observed: &BalancingRule, family: Option<Family>) -
     rules.any(|rule| rule.frontend_port == 0 && Some(rule.family) == family || ports::carries(rule, observed))
 }
 
-/// What is a Service's to remove from a load balancer, with what it has from the vanished Services whose place it takes.
+/// A Service's parts on a load balancer, with those of the vanished Services whose place it takes.
 struct Own<'a> {
     bases: BTreeSet<Base>,
     /// The keys of the rules that it sets, keeps or removes.
@@ -230,7 +230,7 @@ impl<'a> Builder<'_, 'a> {
                 };
                 case.publishes(held.address) && !target.transfers(held.place) && !wanted.iter().any(collides)
             });
-            // A rule for all ports carries those that are still wanted, and waits for its successors unless they are stuck.
+            // A rule for all ports carries those still wanted, and waits for its successors unless they are stuck.
             let is_bridge = old.spec.frontend_port == 0 && self.before.security.is_about_to_admit(case);
             let is_asked_for = is_asked_for(case, old, self.frontend_of(old).map(|held| held.family));
             if stays && (is_asked_for || is_bridge) {

@@ -212,7 +212,7 @@ impl Claims {
         self.flows_to(Claim::Nodes).iter().map(|flow| (flow.port, flow.base))
     }
 
-    /// Those of `ports` that a Service may go on admitting. Its load balancer may never take the write that closes the others.
+    /// Those of `ports` that a Service still admits. Its load balancer may never take the write that closes the others.
     pub fn open_ports(&self, base: Base, on_nodes: bool, protocol: &str, ports: &[String]) -> Vec<String> {
         let its = self.unasked.get(&base).into_iter().flatten();
         let flows =

@@ -10,12 +10,11 @@ use ipnet::IpNet;
 
 use super::claims::{Claim, Claims, is_host};
 use super::edit::{Edit, Op};
-use super::narrow;
 use super::wants::{self, Destinations, Networks, Shape};
 use crate::intent::{Access, Intent};
 use crate::model::resource::{SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
-use crate::plan::service::case::{Case, CaseId, Target};
+use crate::plan::service::case::{Case, CaseId};
 use crate::plan::service::survey::{Groups, Survey};
 
 pub struct Want {
@@ -108,47 +107,6 @@ impl<'d> Differ<'d, '_> {
         let may_be_opening = |index: &CaseId| self.survey.may_have_unseen_rules(self.cases[*index].service.base);
         claim != Claim::Nodes
             && (self.claims.claimers(claim).iter().any(may_be_opening) || self.claims.has_ending_flow(claim, rule))
-    }
-
-    /// While a load balancer's write runs or has failed, a Service's traffic may take another path than was read. These
-    /// are the ports of an allow rule through which it would come.
-    fn other_path(&self, case: &Case, claim: Claim, rule: &SecurityRule) -> Vec<String> {
-        let (base, on_nodes, mut ports) = (case.service.base, claim == Claim::Nodes, rule.ports.clone());
-        if let Some(Target { intent, .. }) = case.target() {
-            let is_other = (on_nodes || self.claims.claimers(claim).contains(&case.id))
-                && rule.family().is_some_and(|family| wants::lands_on_nodes(intent, family) != on_nodes);
-            let its =
-                wants::ports_by_protocol(intent, on_nodes).find(|(protocol, _)| is_other && rule.protocol == *protocol);
-            ports.retain(|port| its.as_ref().is_some_and(|(_, all)| all.contains(port)));
-        } else {
-            let mut shown = self.claims.unasked.get(&base).into_iter().flatten();
-            let is_other = on_nodes && !shown.any(|flow| flow.to == claim && rule.concerns(flow.protocol, flow.port));
-            ports.retain(|port| {
-                is_other && port.parse().is_ok_and(|it| self.survey.cluster.node_ports.get(&it) == Some(&base))
-            });
-        }
-        ports
-    }
-
-    /// Whether an entry stays for such traffic. If it admits too much, a narrower one takes its place.
-    fn keep_other_path(&mut self, claim: Claim, rule: &SecurityRule, destinations: &[IpNet]) -> bool {
-        let mut narrower = Vec::new();
-        for case in self.unsettled.iter().filter(|_| rule.allow) {
-            let ports = self.other_path(case, claim, rule);
-            if ports.is_empty() {
-                continue;
-            }
-            let sources = wants::restriction(case).and_then(|access| narrow::sources(rule, access));
-            if sources.is_none() && ports == rule.ports {
-                let removal = Edit::remove(rule, destinations.to_vec(), self.claims.owners(self.cases, claim, rule));
-                self.outstanding.extend((claim != Claim::Nodes).then_some(removal));
-                return true;
-            }
-            let shapes = narrow::shapes(self.survey.owner, rule, sources.unwrap_or(vec![rule.sources.clone()]), &ports);
-            narrower.extend(shapes.into_iter().map(|shape| Edit::add(shape, destinations.to_vec(), vec![case.id])));
-        }
-        self.edits.append(&mut narrower);
-        false
     }
 
     /// A rule `is_restated` where the wants say all that has to stay of it on the nodes.

@@ -9,8 +9,10 @@ mod diff;
 mod differ;
 mod edit;
 mod fence;
+mod locked_in;
 mod narrow;
 mod order;
+mod other_path;
 mod priorities;
 mod siblings;
 #[cfg(test)]

@@ -8,16 +8,15 @@ use ipnet::IpNet;
 
 use super::claims::{Claim, Flow};
 use super::differ::{Differ, Wanted};
-use super::edit::{Edit, Op};
+use super::edit::Edit;
 use super::wants::{self, Destinations, NodeSets, Shape};
 use super::{fence, narrow};
 use crate::intent::Access;
-use crate::inventory::FailedWrite;
 use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
 use crate::plan::service::case::Case;
 use crate::plan::service::pools::Pools;
-use crate::plan::service::survey::{Balancer, Groups};
+use crate::plan::service::survey::Groups;
 
 impl<'d> Differ<'d, '_> {
     /// Returns the keys of the rules of which the wants now say all that has to stay on the nodes.
@@ -111,39 +110,6 @@ impl<'d> Differ<'d, '_> {
             self.want(flows[0].case, shapes, them);
         }
         rules.into_keys().collect()
-    }
-
-    /// Whether a released Service's rule is one that Azure will not remove, and that Azure's default rule admits.
-    pub fn is_locked_in(&self, flow: &Flow) -> bool {
-        let azure = self.survey.azure;
-        let is_refusing = |it: &Balancer| {
-            let failed = azure.refusal(&it.id, flow.base).or(azure.failed_write(&it.id));
-            !it.rules_of(flow.base).is_empty() && failed.is_some_and(FailedWrite::is_worth_telling)
-        };
-        flow.internal
-            && flow.lands
-            && flow.case.is_some_and(|index| self.cases[index].is_released())
-            && self.survey.balancers.iter().any(is_refusing)
-    }
-
-    /// Closes such rules with a denial. On the nodes, a fence is that.
-    pub fn deny_locked_in(&mut self) {
-        // Nothing would let a sharer past it whose security rules are the operator's.
-        let is_unmanaged = |flow: &Flow| {
-            flow.case.and_then(|it| self.cases[it].service.intent()).is_some_and(|it| it.access.is_none())
-        };
-        for flow in self.claims.unasked.values().flatten() {
-            if let Claim::Address(address) = flow.to
-                && self.is_locked_in(flow)
-                && !self.claims.flows_to(flow.to).iter().any(is_unmanaged)
-            {
-                let shape = Shape::deny(self.survey.owner, flow.family);
-                // Its frontend has to outlast the denial.
-                let op = Op::Remove { allow: false, destinations: vec![address.into()], whole: false };
-                self.outstanding.push(Edit { name: shape.name.clone(), op, owners: Vec::from_iter(flow.case) });
-                self.want(flow.case, vec![shape], &Destinations::at(address));
-            }
-        }
     }
 
     /// A denial that is new. On the nodes, its fence is that.
