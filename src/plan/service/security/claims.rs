@@ -76,7 +76,7 @@ pub struct Claims {
     nodes: HashSet<IpAddr>,
     has_nodes: bool,
     node_ranges_note: String,
-    /// The node ports of undecided Services. What admits them may be there for a rule that is still to come.
+    /// The node ports of undecided or paused Services. What admits them may be there for a rule that is still to come.
     awaited_ports: HashSet<u16>,
     /// The node ports of Services whose rules are out of sight. Whatever concerns them may still be needed.
     unseen_ports: Vec<u16>,
@@ -142,7 +142,13 @@ impl Claims {
         if claims.has_nodes {
             claims.gather_nodes(survey, pools);
         }
-        let waiting = cases.iter().filter(|case| case.is_undecided()).filter_map(|case| case.service.intent());
+        let is_paused_early = |case: &Case| {
+            case.service.paused && survey.balancers.iter().all(|it| it.rules_of(case.service.base).is_empty())
+        };
+        let waiting = cases
+            .iter()
+            .filter(|case| case.is_undecided() || is_paused_early(case))
+            .filter_map(|case| case.service.intent());
         let to_nodes = waiting.filter(|intent| !intent.floating_ip || intent.rules.iter().any(|it| !it.floating_ip));
         claims.awaited_ports = to_nodes.flat_map(|intent| &intent.ports).filter_map(|port| port.node_port).collect();
         claims.gather_flows(survey, cases, closings);
