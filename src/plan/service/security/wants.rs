@@ -275,13 +275,13 @@ pub fn destinations(survey: &Survey, case: &Case, pools: &Pools, sets: &mut Node
             let old = case.frontends.iter().filter(|it| it.family == family && it.public_ip.is_none() == is_internal);
             addresses.extend(old.filter_map(|held| held.address).filter(|address| case.publishes(Some(*address))));
         }
+        let nodes = front.filter(|_| on_nodes).map(|_| sets.of(survey, pools, case.service.base, Some(case), family));
         let additional = case.service.selection.additional.iter().filter(|address| Family::of(**address) == family);
         // Other clusters list it too, so only a destination of its own in the same rule shows that the entry is ours.
-        let is_in_company = front.is_some() && (on_nodes || !addresses.is_empty());
+        let is_in_company = nodes.as_ref().is_some_and(|it| !it.is_empty()) || front.is_some() && !addresses.is_empty();
         addresses.extend(additional.filter(|_| is_in_company));
         addresses.sort();
         addresses.dedup();
-        let nodes = front.filter(|_| on_nodes).map(|_| sets.of(survey, pools, case.service.base, Some(case), family));
         (nodes.is_some() || !addresses.is_empty()).then_some(Destinations { family, addresses, nodes })
     };
     Family::BOTH.into_iter().filter_map(of_family).collect()
