@@ -95,7 +95,7 @@ impl Pacing {
         let mut crowded = Vec::new();
         self.deadline = None;
         writes.retain(|Write { attempt, changes, .. }| {
-            if !is_shared(&attempt.id) || attempt.causes.is_empty() {
+            if !attempt.id.kind().is_shared() || attempt.causes.is_empty() {
                 return true;
             }
             let since = *self.held_since.entry(attempt.id.clone()).or_insert(now);
@@ -117,8 +117,4 @@ impl Pacing {
         });
         crowded
     }
-}
-
-fn is_shared(id: &ResourceId) -> bool {
-    matches!(id.kind(), Kind::LoadBalancer | Kind::SecurityGroup)
 }

@@ -65,7 +65,7 @@ impl Attempt {
 
     /// Whether it writes a resource that many Services have parts in.
     pub(super) fn is_shared(&self) -> bool {
-        matches!(self.id.kind(), Kind::LoadBalancer | Kind::SecurityGroup) && !self.deletes
+        self.id.kind().is_shared() && !self.deletes
     }
 
     pub(super) fn services(&self) -> BTreeSet<Base> {

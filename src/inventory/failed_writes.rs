@@ -113,8 +113,7 @@ impl FailedWrites {
 
     /// A shared resource that rests because its own upkeep is not stored still takes the Services' writes.
     fn reopen_shared(&mut self, now: Duration) {
-        let is_shared = |id: &ResourceId| matches!(id.kind(), Kind::LoadBalancer | Kind::SecurityGroup);
-        let resting = self.resources.values_mut().filter(|it| is_shared(&it.id) && it.error.was_not_stored());
+        let resting = self.resources.values_mut().filter(|it| it.id.kind().is_shared() && it.error.was_not_stored());
         resting.for_each(|failed| failed.until = now);
     }
 

@@ -247,6 +247,11 @@ impl<'a> Reader<'a> {
         self.inventory.failed_writes.of_service(id, base)
     }
 
+    /// That, or else the resource's own failed write.
+    pub fn failure_for(&self, id: &ResourceId, base: Base) -> Option<&'a FailedWrite> {
+        self.refusal(id, base).or(self.failed_write(id))
+    }
+
     /// Which of the Services that wait for a shared resource go into its next write.
     pub fn batch(&self, id: &ResourceId, waiting: &BTreeSet<Base>) -> BTreeSet<Base> {
         self.inventory.failed_writes.batch(id, waiting, self.inventory.now)

@@ -252,8 +252,7 @@ impl Inventory {
         let (retries, unconfirmed) = (entry.retries, std::mem::take(&mut entry.unconfirmed));
         entry.succeed(resource, began, generation);
         // What else has failed shows as that, and may be nobody's to repair.
-        let is_shared = matches!(id.kind(), Kind::LoadBalancer | Kind::SecurityGroup);
-        if state != State::Succeeded && (state != State::Failed || is_shared) {
+        if state != State::Succeeded && (state != State::Failed || id.kind().is_shared()) {
             entry.unconfirmed = unconfirmed;
         }
         // Compute takes writes while it is updating, and can stay so for a long time.

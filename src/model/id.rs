@@ -140,6 +140,11 @@ impl Kind {
     pub fn is_machine(self) -> bool {
         self.row().1 == COMPUTE || self == Self::Nic
     }
+
+    /// Whether many Services have parts in one such resource.
+    pub(crate) fn is_shared(self) -> bool {
+        matches!(self, Self::LoadBalancer | Self::SecurityGroup)
+    }
 }
 
 /// A path that keeps its spelling for requests and messages, and compares in lower case.

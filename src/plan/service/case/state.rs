@@ -50,7 +50,7 @@ impl CaseState {
     /// It needs a write to this resource, and shares the fate of that write.
     pub fn await_write(&mut self, survey: &Survey, blocks: Blocks, id: &ResourceId) {
         self.wait(blocks, id.label());
-        let failed = survey.azure.refusal(id, self.base).or(survey.azure.failed_write(id));
+        let failed = survey.azure.failure_for(id, self.base);
         match failed.filter(|failed| failed.is_worth_telling()) {
             Some(failed) => self.hold(Obstacle::Refused(write_failure(SYNC_FAILED, failed))),
             None if survey.azure.read_failure(id).is_some() => self.hold(Obstacle::unread(survey.azure, id)),

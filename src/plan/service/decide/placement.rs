@@ -30,10 +30,12 @@ impl Places {
     ) -> Result<Target<'a>, Obstacle> {
         let side = BalancerId::of(0, intent.is_internal());
         self.current = current(survey, case, &fronts);
-        let balancer = match inherited_place(survey, case, &fronts) {
-            _ if !survey.settings.several_balancers => side,
-            Some(balancer) => balancer,
-            None => self.among_several(survey, case, intent, &fronts)?,
+        let balancer = if !survey.settings.several_balancers {
+            side
+        } else if let Some(balancer) = inherited_place(survey, case, &fronts) {
+            balancer
+        } else {
+            self.among_several(survey, case, intent, &fronts)?
         };
         check_moves(survey, case, &fronts, balancer)?;
         settings_check::check_standard(survey.balancers[balancer].doc)?;

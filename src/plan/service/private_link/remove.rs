@@ -75,7 +75,7 @@ fn look_for_links(survey: &Survey, case: &Case, place: Place) -> Result<(), Obst
     let (azure, balancer) = (survey.azure, &survey.balancers[place.balancer].id);
     let group = links::group_of(survey.settings, case.service);
     // ARM refuses to remove a frontend with a link that the lists missed.
-    if azure.refusal(balancer, case.service.base).or(azure.failed_write(balancer)).is_some() {
+    if azure.failure_for(balancer, case.service.base).is_some() {
         azure.known::<PrivateLinkService>(
             &group.resource(Kind::PrivateLink, &survey.owner.private_link(&place.frontend.name)),
         );

@@ -12,7 +12,7 @@ impl Differ<'_, '_> {
     pub fn is_locked_in(&self, flow: &Flow) -> bool {
         let azure = self.survey.azure;
         let is_refusing = |it: &Balancer| {
-            let failed = azure.refusal(&it.id, flow.base).or(azure.failed_write(&it.id));
+            let failed = azure.failure_for(&it.id, flow.base);
             !it.rules_of(flow.base).is_empty() && failed.is_some_and(FailedWrite::is_worth_telling)
         };
         flow.internal
