@@ -21,6 +21,8 @@ pub struct Allowances {
     pub retaining: BTreeSet<ServiceKey>,
     /// What was retained for an earlier Service of some name, and its successor has not taken back.
     pub untaken: BTreeSet<(ServiceKey, IpAddr)>,
+    /// The names of public IPs that were tagged for a Service at the same time as another of their kind.
+    pub rivals: BTreeSet<(ServiceKey, String)>,
     pub ever_without_floating_ip: BTreeSet<ServiceKey>,
 }
 

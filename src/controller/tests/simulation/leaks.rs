@@ -10,7 +10,7 @@ use super::ledger::Verdict;
 use super::services::LONER;
 use super::wish::{ADDITIONAL, USER_IP};
 use super::world::World;
-use crate::model::{Family, Kind, ServiceKey, tag};
+use crate::model::{Base, Family, Kind, ServiceKey, tag};
 use crate::simulator::json::{address, child, children, one_or_many, parent_of, property, reference, references, text};
 
 impl World {
@@ -18,6 +18,23 @@ impl World {
     pub fn note_predecessor(&mut self, key: &ServiceKey) {
         let retained = self.retained_for(key);
         self.allowances.untaken.extend(retained.into_iter().map(|address| (key.clone(), address)));
+        self.note_rivals(key, None);
+    }
+
+    /// Notes the public IPs of which a Service could take either. Those made under `base` are its own.
+    pub fn note_rivals(&mut self, key: &ServiceKey, base: Option<Base>) {
+        let is_inherited = |ip: &Value| {
+            let first = text(&ip["tags"][self.settings.owner.service_tag()]).split(',').take(1);
+            first.chain(text(&ip["tags"][tag::RETAINED_FOR]).split(',')).any(|it| it == key.as_str())
+                && Base::within(text(&ip["name"])).is_some_and(|maker| Some(maker) != base)
+        };
+        let all = Vec::from_iter(self.azure.list(Kind::PublicIp).into_iter().filter(is_inherited));
+        let kind = |ip: &Value| {
+            let group = text(&ip["id"]).rsplit_once('/').map(|(group, _)| group.to_lowercase());
+            (group, property(ip, "publicIPAddressVersion").clone(), reference(ip, "publicIPPrefix").is_some())
+        };
+        let rivals = all.iter().filter(|ip| all.iter().filter(|other| kind(other) == kind(ip)).count() > 1);
+        self.allowances.rivals.extend(rivals.map(|ip| (key.clone(), text(&ip["name"]).to_owned())));
     }
 
     fn retained_for(&self, key: &ServiceKey) -> Vec<IpAddr> {
@@ -65,10 +82,8 @@ impl World {
             let of_orphan =
                 allowances.orphans.values().any(|key| names(self.settings.owner.service_tag(), key) || is_users);
             // Of two that a Service could have taken, neither is deleted.
-            let has_rival = allowances.untaken.iter().any(|(key, _)| {
-                let mut events = self.cluster.events().into_iter().filter(|it| it.key == *key);
-                events.any(|it| it.message.starts_with(&format!("both public IP {name} ")))
-            });
+            let has_rival =
+                allowances.untaken.iter().any(|(key, _)| allowances.rivals.contains(&(key.clone(), name.to_owned())));
             if allowances.excuses(name) || of_orphan || reference(&ip, "ipConfiguration").is_some() {
                 destinations.extend(address(property(&ip, "ipAddress")));
             } else if !is_users && !has_rival && !self.may_be_retained(address(property(&ip, "ipAddress"))) {

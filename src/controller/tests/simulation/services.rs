@@ -250,6 +250,8 @@ impl World {
         let is_watched = self.cluster.get(key).is_some_and(|service| service.metadata.finalizers.is_some());
         self.cluster.delete(key);
         self.allowances.note_change(key);
+        let base = self.ledger().services[key].base;
+        self.note_rivals(key, Some(base));
         let mut ledger = self.ledger();
         let record = ledger.services.get_mut(key).unwrap();
         let was_deleted = std::mem::replace(&mut record.deleted, true);
