@@ -148,7 +148,14 @@ fn parse_paused(reader: &mut Reader<'_>) -> bool {
 }
 
 fn parse_reclaim_policy(reader: &mut Reader<'_>) -> Option<ReclaimPolicy> {
-    Some(reader.try_get(&known::RECLAIM_POLICY)?.unwrap_or_else(|Unreadable(why)| {
+    let Some(policy) = reader.try_get(&known::RECLAIM_POLICY) else {
+        return reader
+            .unread()
+            .into_iter()
+            .any(|(key, value)| unread::asks_to_retain(key, value))
+            .then_some(ReclaimPolicy::Retain);
+    };
+    Some(policy.unwrap_or_else(|Unreadable(why)| {
         reader.warn(UNCLEAR, known::RECLAIM_POLICY.key(), format!("{why}. The address is retained meanwhile"));
         ReclaimPolicy::Retain
     }))
@@ -225,6 +232,7 @@ impl<'a> Source<'a> {
         let nic_pools = self.may_have_pools_of(PoolKind::Nics);
         let private_link = private_link::parse_private_link(&exposure, &families, floating_ip, nic_pools, reader);
         let mut intent = Intent {
+            misspelt_address_key: None,
             exposure,
             families,
             ports: ports.iter().map(|port| port.port.clone()).collect(),
@@ -255,7 +263,7 @@ impl<'a> Source<'a> {
         intent.rules = intent.families.iter().flat_map(|family| rules_of(family).parse(reader)).collect();
 
         spec::warn_of_lost_twins(&self.governed.annotations, &ports, reader);
-        unread::report_unread(&ports, &intent, reader);
+        intent.misspelt_address_key = unread::report_unread(&ports, &intent, reader);
         self.governed.judge(&intent, reader);
         intent
     }

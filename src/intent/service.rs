@@ -115,6 +115,8 @@ pub struct Intent {
     /// `azure-load-balancer-configurations` in lower case. Empty if absent, or with a single load balancer.
     pub balancers: Vec<String>,
     pub private_link: Option<PrivateLink>,
+    /// An unknown annotation that looks meant to choose the address.
+    pub misspelt_address_key: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -13,9 +13,20 @@ const SLIP: usize = 2;
 const MOST_SEARCHES: usize = 4;
 /// Kubernetes takes no longer key.
 const LONGEST_KEY: usize = 253 + 1 + 63;
+const CHOOSE_ADDRESS: [&Entry; 8] = [
+    &known::INTERNAL_SUBNET.entry,
+    &known::IPV4.entry,
+    &known::IPV6.entry,
+    &known::PIP_NAME.entry,
+    &known::PIP_NAME_IPV6.entry,
+    &known::PIP_PREFIX.entry,
+    &known::PIP_PREFIX_IPV6.entry,
+    &known::PIP_GROUP.entry,
+];
 
-pub fn report_unread(ports: &[SpecPort<'_>], intent: &Intent, reader: &mut Reader<'_>) {
-    let mut searches = 0;
+/// Returns an unknown key that looks meant to choose the Service's address.
+pub fn report_unread(ports: &[SpecPort<'_>], intent: &Intent, reader: &mut Reader<'_>) -> Option<String> {
+    let (mut searches, mut for_address) = (0, None);
     for (key, value) in reader.unread().into_iter().filter(|(key, _)| key.len() <= LONGEST_KEY) {
         let (prefix, name) = key.rsplit_once('/').unwrap_or(("", key));
         let port = port_in(name);
@@ -33,11 +44,25 @@ pub fn report_unread(ports: &[SpecPort<'_>], intent: &Intent, reader: &mut Reade
                 );
                 reader.report(Severity::Error, UNKNOWN, key, message);
             } else {
+                if CHOOSE_ADDRESS.iter().any(|entry| nearest == Some(entry.key())) {
+                    for_address = Some(key.to_owned());
+                }
                 let hint = nearest.map(|nearest| format!("; the nearest is {nearest}")).unwrap_or_default();
-                reader.warn(UNKNOWN, key, format!("is not a known annotation, and is ignored{hint}"));
+                let effect = if asks_to_retain(key, value) { "retains the address meanwhile" } else { "is ignored" };
+                reader.warn(UNKNOWN, key, format!("is not a known annotation, and {effect}{hint}"));
             }
         }
     }
+    for_address
+}
+
+/// Whether an unknown annotation looks like a misspelt reclaim policy that retains.
+pub fn asks_to_retain(key: &str, value: &str) -> bool {
+    let (prefix, name) = key.rsplit_once('/').unwrap_or(("", key));
+    value.eq_ignore_ascii_case("retain")
+        && key.len() <= LONGEST_KEY
+        && known_as(prefix, name, port_in(name)).is_none()
+        && meant_by(&prefix.to_lowercase(), &name.to_lowercase(), None, &mut MOST_SEARCHES.clone()).is_some()
 }
 
 /// The first number in a name.

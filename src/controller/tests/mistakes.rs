@@ -80,3 +80,34 @@ async fn the_next_controllers_address_outlasts_the_cleanup() {
     assert!(rig.cluster.get(&key).unwrap().metadata.finalizers.unwrap_or_default().is_empty());
     assert_eq!((rig.cluster.ingress(&key), rig.cluster.condition(&key)), (vec![THEIRS.into()], None));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_misspelt_reclaim_policy_retains() {
+    for misspelt in ["azlb/reclaim", "azlb/reclaimPolicy", "azbl/reclaim-policy"] {
+        let mut rig = Rig::new();
+        let key = rig.serve("web", annotated(&[(misspelt, "Retain")])).await;
+        rig.assert_warns(&key, "retains the address meanwhile");
+        let address = rig.address(&key);
+        rig.remove(&key).await;
+        let key = rig.serve("web", annotated(&[("example.com/backups", "Retain")])).await;
+        assert_eq!(rig.address(&key), address);
+        rig.remove(&key).await;
+        rig.assert_nothing_left();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_misspelt_key_moves_no_service_off_its_address() {
+    let mut rig = Rig::new();
+    rig.add_public_ip("mine");
+    let key = rig.serve("web", annotated(&[("azure-pip-name", "mine")])).await;
+    let address = rig.address(&key);
+    rig.cluster.merge(&key, annotated(&[("azure-pip-name", ""), ("azure-pip-nmae", "mine")]));
+    rig.settle().await;
+    assert_eq!((rig.address(&key), rig.is_ready(&key)), (address, false));
+    rig.assert_warns(&key, "azure-pip-nmae looks meant to choose one");
+    rig.assert_served_by(&key, &["w1", "w2"]);
+
+    // With nothing to lose, the key is only pointed out.
+    rig.serve("new", annotated(&[("azure-pip-nmae", "mine")])).await;
+}

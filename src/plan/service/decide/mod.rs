@@ -15,7 +15,7 @@ pub use self::leaving::{Leaving, LeavingFrontends};
 use self::placement::Places;
 use crate::intent::Intent;
 use crate::model::Record;
-use crate::plan::service::case::{Case, CaseId, CaseState, Course, PerCase, Step, Why};
+use crate::plan::service::case::{Case, CaseId, CaseState, Course, HeldFrontend, PerCase, Step, Target, Why};
 use crate::plan::service::ownership::{held, settings_check};
 use crate::plan::service::survey::{Obstacle, Survey};
 
@@ -82,6 +82,7 @@ impl<'a> Decider<'_, 'a> {
         self.neighbours.clone().or_else(|obstacle| if case.frontends.is_empty() { Err(obstacle) } else { Ok(()) })?;
         let fronts = frontend::resolve(survey, case, intent, state)?;
         let mut target = self.places.choose(survey, case, intent, fronts)?;
+        check_spelling(case, &target)?;
         self.names.assign(survey, case, &mut target);
         let wanted = held::wanted(survey, case, &target);
         if !case.record.has_room_for(&wanted) {
@@ -97,6 +98,21 @@ impl<'a> Decider<'_, 'a> {
         }
         state.left = held::check_elsewhere(survey, case).unwrap_or_default();
         Ok((Course::Serve(target), wanted))
+    }
+}
+
+/// A slip in a key must not read as the wish for another address.
+fn check_spelling(case: &Case, target: &Target) -> Result<(), Obstacle> {
+    let Some(key) = &target.intent.misspelt_address_key else { return Ok(()) };
+    let is_given_up = |held: &&HeldFrontend| {
+        case.publishes(held.address) && target.front(held.family).is_some_and(|it| it.address() != held.address)
+    };
+    match case.frontends.iter().find(is_given_up).and_then(|held| held.address) {
+        Some(address) => Err(Obstacle::refused(format!(
+            "it would give up its address {address}, but the unknown annotation {key} looks meant to choose one. Correct \
+             that key, or remove it"
+        ))),
+        None => Ok(()),
     }
 }
 
