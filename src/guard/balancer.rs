@@ -70,6 +70,8 @@ struct Comparison<'c, 'a> {
     in_use: HashSet<&'c str>,
     /// The traffic that rules carry after the write.
     carried: HashSet<Traffic<'c>>,
+    /// As read.
+    for_all_ports: Vec<&'c BalancingRule>,
 }
 
 impl<'c, 'a> Comparison<'c, 'a> {
@@ -79,6 +81,7 @@ impl<'c, 'a> Comparison<'c, 'a> {
             facts,
             old,
             carried: parts(new, |it| &it.rules).iter().map(traffic).collect(),
+            for_all_ports: old.rules.iter().filter(|rule| rule.spec.frontend_port == 0).collect(),
             frontends: old.frontends.iter().map(|frontend| (&*frontend.key, frontend)).collect(),
             in_use: rules.filter(|rule| facts.service(rule.base).is_some()).map(|rule| &*rule.frontend).collect(),
         }
@@ -106,8 +109,25 @@ impl<'c, 'a> Comparison<'c, 'a> {
             || listed.any(|name| facts.live(name).is_some())
     }
 
+    /// Whether a rule for one port leads where its Service's rule for all ports did.
+    fn is_remainder(&self, new: &BalancingRule) -> bool {
+        fn way(rule: &BalancingRule) -> (Option<Base>, &str, &[String], bool) {
+            (rule.base, &rule.frontend, &rule.pools, rule.is_floating())
+        }
+        let (port, holder) =
+            (new.spec.frontend_port, new.node_port().and_then(|it| self.facts.cluster.node_ports.get(&it)));
+        port != 0
+            && if new.is_floating() { new.spec.backend_port == Some(port) } else { holder == new.base.as_ref() }
+            && self.facts.service(new.base).is_some_and(|service| !service.paused)
+            && self.for_all_ports.iter().any(|old| way(old) == way(new))
+    }
+
     fn check_rule(&self, edit: Edit<'c, BalancingRule>) -> Outcome {
         match edit {
+            Edit::Add(new) if self.is_remainder(new) => Ok(()),
+            Edit::Change(old, new) if old.spec.frontend_port == 0 && self.is_remainder(new) && !self.is_needed(old) => {
+                Ok(())
+            }
             Edit::Add(new) => check_opening(self.facts, new),
             Edit::Change(old, new) => {
                 check_opening(self.facts, new)?;

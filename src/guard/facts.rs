@@ -341,7 +341,8 @@ impl<'a> Facts<'a> {
             }
             // No denial can cover every port of the nodes.
             Goal::Invalid(invalid) if rule.spec.frontend_port == 0 && !rule.is_floating() => {
-                !invalid.limits.access.as_ref().is_some_and(|access| access.deny_others)
+                invalid.limits.ports.is_none()
+                    && !invalid.limits.access.as_ref().is_some_and(|access| access.deny_others)
             }
             Goal::Invalid(invalid) => invalid.limits.ports.as_ref().is_none_or(|ports| {
                 let is_its = |port: &Port| {

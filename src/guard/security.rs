@@ -32,7 +32,10 @@ pub fn check(facts: &Facts, old: &SecurityGroup, new: &SecurityGroup) -> Outcome
             let is_ours = destination.prefix_len() < destination.max_prefix_len()
                 || new.is_some_and(|new| new.lists(destination))
                 || facts.service(Base::leading(&rule.name)).is_some()
-                || ours.contains(&destination.addr());
+                || ours.contains(&destination.addr())
+                || (facts.settings.owner)
+                    .base_of_shutter(&facts.settings.balancer_group, &rule.name, &rule.protocol, destination.addr())
+                    .is_some();
             require(is_ours, || {
                 format!("remove {}, which is not this cluster's, from {}", destination.addr(), rule.name)
             })?;

@@ -15,6 +15,8 @@ pub struct Attempt {
     pub causes: BTreeMap<Base, Vec<String>>,
     /// The rules that it removes for no Service of `causes`.
     pub closings: Vec<ResourceId>,
+    /// Those among them that other rules take over from. Azure may refuse these without naming them.
+    pub narrowings: Vec<ResourceId>,
     /// The load balancers whose members it changes. None of them is written meanwhile, until it is overdue.
     pub lanes: Vec<ResourceId>,
     /// Other resources whose ETag it changes.
@@ -48,6 +50,7 @@ impl Attempt {
             body: None,
             causes: BTreeMap::new(),
             closings: Vec::new(),
+            narrowings: Vec::new(),
             lanes: Vec::new(),
             touches: Vec::new(),
             stirs_machines: false,

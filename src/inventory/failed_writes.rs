@@ -82,8 +82,11 @@ impl FailedWrites {
         let (is_about_content, causes) = (self.is_about_content(attempt, error), attempt.causes.len());
         let named = attempt.named_in(error.message());
         let can_be_traced = is_about_content || error.class() == ErrorClass::Dependency;
-        if let Some(rule) = attempt.closing_in(error.message()).filter(|_| is_about_content) {
-            self.rest(&Attempt { deletes: true, ..Attempt::new(rule.clone()) }, error, now);
+        let rules = attempt.closing_in(error.message()).map_or(&attempt.narrowings[..], std::slice::from_ref);
+        if is_about_content && !rules.is_empty() {
+            rules
+                .iter()
+                .for_each(|rule| self.rest(&Attempt { deletes: true, ..Attempt::new(rule.clone()) }, error, now));
         } else if can_be_traced && (named.len() == 1 || (1..causes).contains(&named.len())) {
             self.fail_for(&named, attempt, error, now);
         } else if attempt.is_shared() && is_about_content && causes > 0 {

@@ -1,6 +1,7 @@
 //! Every name, tag key and finalizer that azlb stores. They are a compatibility contract, with upstream and with
 //! every earlier release.
 
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use md5::{Digest, Md5};
@@ -111,6 +112,12 @@ impl Owner {
         format!("{base}{}", suffix(family == Family::V6))
     }
 
+    /// The Service whose [`Self::own_pool`] has this name.
+    pub fn base_of_pool(&self, name: &str) -> Option<Base> {
+        Base::leading(name)
+            .filter(|base| Family::BOTH.iter().any(|it| self.own_pool(*base, *it).eq_ignore_ascii_case(name)))
+    }
+
     /// `second` marks the IPv6 half of a dual-stack Service, here and below.
     pub fn frontend(&self, base: Base, subnet: Option<&str>, second: bool) -> String {
         let mut name = subnet.map_or_else(|| base.to_string(), |subnet| format!("{base}-{subnet}"));
@@ -186,6 +193,19 @@ impl Owner {
         let balancer = group.resource(Kind::LoadBalancer, &self.cluster);
         let (kind, hash) = (if for_probes { "probe" } else { "deny" }, Md5::digest(balancer.folded()));
         format!("{}_{kind}_{family}_{base}_{}", self.security_prefix(), cut(&format!("{hash:x}"), 8))
+    }
+
+    /// The rule that denies the ports of a private address which a Service's load balancer cannot be made to close.
+    pub fn shutter_rule(&self, group: &ResourceGroup, base: Base, protocol: &str, address: IpAddr) -> String {
+        let balancer = group.resource(Kind::LoadBalancer, &self.cluster);
+        let hash = Md5::digest(format!("{}_{protocol}_{address}", balancer.folded()).to_lowercase());
+        format!("{}_shut_{}_{base}_{}", self.security_prefix(), Family::of(address), cut(&format!("{hash:x}"), 8))
+    }
+
+    /// The Service whose [`Self::shutter_rule`] has this name, protocol and destination.
+    pub fn base_of_shutter(&self, group: &ResourceGroup, name: &str, protocol: &str, address: IpAddr) -> Option<Base> {
+        let base = Base::leading(name.rsplit('_').nth(1)?)?;
+        self.shutter_rule(group, base, protocol, address).eq_ignore_ascii_case(name).then_some(base)
     }
 
     /// Whether a security rule is of the kind that this owner writes. Other clusters may share it.

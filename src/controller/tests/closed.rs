@@ -10,12 +10,12 @@ use crate::model::{Family, Kind, Protocol, ServiceKey};
 use crate::simulator::json::{children, merge};
 use crate::simulator::{Fault, ScaleSet, Vm};
 
-const INVALID: (&str, &str) = ("azure-load-balancer-tcp-idle-timeout", "soon");
+pub const INVALID: (&str, &str) = ("azure-load-balancer-tcp-idle-timeout", "soon");
 const PAUSED: (&str, &str) = ("azlb/paused", "true");
-const HA_PORTS: (&str, &str) = ("azure-load-balancer-enable-high-availability-ports", "true");
-const STRANGER: &str = "198.51.100.7";
+pub const HA_PORTS: (&str, &str) = ("azure-load-balancer-enable-high-availability-ports", "true");
+pub const STRANGER: &str = "198.51.100.7";
 
-fn ranges(ranges: &[&str]) -> Value {
+pub fn ranges(ranges: &[&str]) -> Value {
     json!({"spec": {"loadBalancerSourceRanges": ranges}})
 }
 
@@ -35,7 +35,7 @@ fn passes(rig: &Rig, source: IpAddr, destination: IpAddr, port: u16) -> bool {
     rig.azure.passes(&rig.settings.security_group, source, destination, port)
 }
 
-async fn assert_settled(rig: &mut Rig) {
+pub async fn assert_settled(rig: &mut Rig) {
     rig.azure.clear_calls();
     rig.start().await;
     rig.settle().await;
@@ -228,20 +228,6 @@ async fn a_denial_applies_while_a_service_is_invalid_or_its_port_is_taken() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn ranges_narrow_while_a_rule_cannot_be_rerouted() {
-    for (before, after) in [("", "true"), ("true", "")] {
-        let mut rig = Rig::new();
-        let key = rig.serve("web", annotated(&[(NO_FLOATING_IP.0, before)])).await;
-        rig.azure.inject(Fault::refuse(409, "ScopeLocked").writes().kind(Kind::LoadBalancer).always());
-        let mut patch = annotated(&[(NO_FLOATING_IP.0, after)]);
-        merge(&mut patch, ranges(&["192.0.2.0/24"]));
-        rig.cluster.merge(&key, patch);
-        rig.settle().await;
-        assert!(admits(&rig, rig.address(&key), 80, "192.0.2.1") && !admits(&rig, rig.address(&key), 80, STRANGER));
-    }
-}
-
-#[tokio::test(start_paused = true)]
 async fn a_range_is_revoked_though_the_new_ones_do_not_fit_or_are_refused() {
     let many = (0..4001).map(|number| format!("100.64.{}.{}/32", number / 100, number % 100 * 2));
     for mut new in [Vec::from_iter(many), vec!["203.0.113.0/24".to_owned()]] {
@@ -298,20 +284,6 @@ async fn a_removed_port_closes_while_its_service_is_invalid_or_azure_refuses_its
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_deleted_service_stops_serving_while_its_address_cannot_be_read() {
-    let mut rig = Rig::new();
-    let key = rig.serve("web", json!({})).await;
-    rig.stop().await;
-    rig.azure.inject(Fault::refuse(403, "AuthorizationFailed").path("publicIPAddresses").always());
-    rig.cluster.delete(&key);
-    rig.settle().await;
-    assert_eq!(rig.azure.listeners(), []);
-    rig.azure.clear_faults();
-    rig.wait(400).await;
-    rig.assert_nothing_left();
-}
-
-#[tokio::test(start_paused = true)]
 async fn an_open_service_closes_though_azure_refuses_its_first_range() {
     let mut rig = Rig::new();
     let key = rig.serve("web", json!({})).await;
@@ -362,41 +334,84 @@ async fn a_node_that_does_not_fit_the_security_group_is_told_of() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn the_security_group_closes_what_a_locked_load_balancer_cannot() {
-    for path in [&[][..], &[NO_FLOATING_IP]] {
+async fn ha_ports_narrow_to_the_listed_ports_while_a_service_is_invalid() {
+    for access in [&[INTERNAL][..], &[INTERNAL, DENY_ALL]] {
         let mut rig = Rig::new();
-        let mut both = annotated(path);
-        both["spec"] = json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 81}]});
-        let (idle, invalid) = (rig.serve("idle", both.clone()).await, rig.serve("invalid", both).await);
-        let deleted = rig.serve("deleted", annotated(&[&[INTERNAL], path].concat())).await;
-        let address = rig.address(&deleted);
-        assert!(admits(&rig, address, 80, INSIDER));
+        let key = rig.serve("db", restricted(80, &[access, &[HA_PORTS]].concat())).await;
+        let address = rig.address(&key);
+        let mut patch = annotated(&[INVALID, (HA_PORTS.0, "false")]);
+        patch["spec"] = json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 53, "protocol": "UDP"}]});
+        rig.cluster.merge(&key, patch);
+        let open = |rig: &Rig| Vec::from_iter(rig.azure.listeners().iter().map(|it| (it.protocol, it.port)));
+        rig.time_until(|rig| {
+            assert!(admits(rig, address, 80, INSIDER));
+            open(rig).iter().all(|(_, port)| *port != 0)
+        })
+        .await;
+        rig.settle().await;
+        assert_eq!(open(&rig), [(Protocol::Tcp, 80), (Protocol::Udp, 53)]);
+        assert!(admits(&rig, address, 80, INSIDER) && !admits(&rig, address, 22, INSIDER));
+        assert_settled(&mut rig).await;
+        rig.cluster.merge(&key, annotated(&[(INVALID.0, "4")]));
+        rig.settle().await;
+        assert!(rig.is_ready(&key) && rig.address(&key) == address);
+    }
+}
 
-        rig.azure.inject(Fault::refuse(409, "ScopeLocked").kind(Kind::LoadBalancer).writes().always());
-        rig.cluster.update(&idle, |it| {
-            it.metadata
-                .annotations
-                .get_or_insert_default()
-                .insert("service.beta.kubernetes.io/port_81_no_lb_rule".into(), "true".into());
-        });
-        rig.cluster.merge(&invalid, annotated(&[INVALID]));
-        rig.cluster.update(&invalid, |it| it.spec.as_mut().unwrap().ports.as_mut().unwrap().truncate(1));
-        rig.cluster.delete(&deleted);
-        for _ in 0..2 {
-            rig.settle().await;
-            for address in [&idle, &invalid].map(|key| rig.address(key)) {
-                assert!(
-                    admits(&rig, address, 80, STRANGER) && !admits(&rig, address, 81, STRANGER),
-                    "{address} {path:?}"
-                );
-            }
-            assert!(!admits(&rig, address, 80, INSIDER), "{path:?}");
-            rig.start().await;
-        }
+#[tokio::test(start_paused = true)]
+async fn ha_ports_over_ipv6_close_for_a_denial_while_the_service_is_refused() {
+    let mut rig = Rig::empty();
+    rig.cluster.apply_node(rig.azure.add_vm(Vm { dual_stack: true, ..Vm::named("w1") }));
+    let mut patch = restricted(80, &[INTERNAL, HA_PORTS]);
+    patch["spec"]["ipFamilyPolicy"] = "RequireDualStack".into();
+    let key = rig.serve("db", patch).await;
+    let all_ports = |rig: &Rig| {
+        Vec::from_iter(rig.azure.listeners().iter().filter(|it| it.port == 0).map(|it| Family::of(it.address)))
+    };
+    assert_eq!(all_ports(&rig).len(), 2);
+    rig.azure.inject(Fault::refuse(400, "Unexplained").writes().kind(Kind::LoadBalancer).body("-60011").always());
+    let mut patch = annotated(&[DENY_ALL]);
+    patch["spec"] = json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 60011}]});
+    rig.cluster.merge(&key, patch);
+    rig.settle().await;
+    assert_eq!(all_ports(&rig), [Family::V4]);
+}
 
-        rig.azure.clear_faults();
-        [idle, invalid].iter().for_each(|key| rig.cluster.delete(key));
-        rig.wait(90).await;
-        rig.assert_nothing_left();
+#[tokio::test(start_paused = true)]
+async fn a_refused_remainder_of_ha_ports_holds_up_no_other_service() {
+    let mut rig = Rig::new();
+    let key = rig.serve("db", annotated(&[INTERNAL, HA_PORTS])).await;
+    rig.azure.inject(Fault::refuse(400, "Unexplained").writes().kind(Kind::LoadBalancer).body("-60011").always());
+    let mut patch = annotated(&[INVALID, (HA_PORTS.0, "false")]);
+    patch["spec"] = json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 60011}]});
+    rig.cluster.merge(&key, patch);
+    rig.wait(300).await;
+    assert!(admits(&rig, rig.address(&key), 80, INSIDER) && !admits(&rig, rig.address(&key), 22, INSIDER));
+    rig.serve("other", annotated(&[INTERNAL])).await;
+    assert!(rig.azure.count(|call| call.code.as_deref() == Some("Unexplained")) < 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_part_of_a_range_that_is_still_allowed_stays_open_though_another_entry_is_refused() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", ranges(&["192.0.2.0/24"])).await;
+    rig.azure.inject(Fault::refuse(400, "Unexplained").writes().body("203.0.113.0/24").always());
+    rig.cluster.merge(&key, ranges(&["192.0.2.0/25", "203.0.113.0/24"]));
+    rig.settle().await;
+    assert!(admits(&rig, rig.address(&key), 80, "192.0.2.1") && !admits(&rig, rig.address(&key), 80, "192.0.2.200"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn ranges_narrow_while_a_service_waits_for_an_address_or_its_other_family() {
+    for wish in [annotated(&[("azure-pip-name", "missing")]), json!({"spec": {"ipFamilyPolicy": "RequireDualStack"}})] {
+        let mut rig = Rig::new();
+        let key = rig.serve("web", json!({})).await;
+        rig.azure.inject(Fault::refuse(400, "PublicIPCountLimitReached").writes().path("-IPv6").always());
+        rig.cluster.merge(&key, wish);
+        rig.settle().await;
+        rig.cluster.merge(&key, ranges(&["192.0.2.0/24"]));
+        rig.settle().await;
+        assert!(!rig.is_ready(&key));
+        assert!(admits(&rig, rig.address(&key), 80, "192.0.2.1") && !admits(&rig, rig.address(&key), 80, STRANGER));
     }
 }

@@ -12,6 +12,7 @@ mod growth;
 mod inspection;
 mod last_frontend;
 mod limits;
+mod locked;
 mod membership;
 mod memory;
 mod mistakes;

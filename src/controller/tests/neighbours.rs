@@ -168,3 +168,30 @@ async fn a_service_that_loses_its_type_and_its_finalizer_at_once_leaves_nothing(
     rig.settle().await;
     assert!(rig.azure.list(Kind::PublicIp).is_empty() && rig.azure.listeners().is_empty());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_whose_name_only_starts_like_a_services_stays() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    let (balancer, name) = (rig.id(Kind::LoadBalancer, "kubernetes"), format!("{}-standby", rig.base(&key)));
+    rig.azure.edit(&balancer, |it| {
+        it["properties"]["backendAddressPools"].as_array_mut().unwrap().push(json!({"name": name, "properties": {}}))
+    });
+    rig.wait(70).await;
+    rig.remove(&key).await;
+    let pools = rig.azure.get(&balancer).unwrap()["properties"]["backendAddressPools"].clone();
+    assert!(pools.as_array().unwrap().iter().any(|pool| pool["name"] == name), "{pools}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_load_balancer_is_repaired_unchanged_after_its_services_have_vanished() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", json!({})).await;
+    let (id, listeners) = (rig.id(Kind::LoadBalancer, "kubernetes"), rig.azure.listeners());
+    rig.cluster.force_delete(&key);
+    rig.azure.mark_failed(&id);
+    rig.start().await;
+    rig.settle().await;
+    assert_eq!(rig.azure.get(&id).unwrap()["properties"]["provisioningState"], "Succeeded");
+    assert_eq!(rig.azure.listeners(), listeners);
+}

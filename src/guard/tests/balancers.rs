@@ -150,3 +150,25 @@ fn a_rules_name_may_pass_to_the_other_family() {
     scene.stops(&write, "off its");
     scene.edit("web", json!({ "spec": { "ipFamilies": ["IPv6", "IPv4"] } })).passes(&write);
 }
+
+#[test]
+fn an_invalid_service_gets_only_the_rules_that_take_over_from_its_rule_for_all_ports() {
+    let mut scene = Scene::new();
+    scene.edit("db", annotated("azure-load-balancer-tcp-idle-timeout", "soon"));
+    let one_port = |scene: &Scene, backend_port: u16| {
+        scene.put(&internal(), |it| {
+            let mut new = rule(&internal(), DB, 83, backend_port);
+            new["properties"]["enableFloatingIP"] = true.into();
+            add(it, RULES, new);
+        })
+    };
+    scene.stops(&one_port(&scene, 83), "no Service asks for");
+    scene.change(&internal(), |it| {
+        remove(it, RULES, DB);
+        add(it, RULES, rule(&internal(), DB, 0, 0));
+    });
+    scene.passes(&one_port(&scene, 83));
+    scene.stops(&one_port(&scene, 22), "no Service asks for");
+    scene.edit("db", annotated("azlb/paused", "true"));
+    scene.stops(&one_port(&scene, 83), "no Service asks for");
+}

@@ -37,7 +37,7 @@ fn pools(survey: &Survey, cases: &[Case], stored: &ServiceMemory) -> BTreeMap<Re
     let mut all = stored.pools.clone();
     all.retain(|id, _| survey.balancer_of(id).is_none_or(|it| it.pool(id.name()).is_some() || it.is_unsettled()));
     for case in cases {
-        let named = case.record.of_kind(Kind::Pool).filter(|id| Base::leading(id.name()).is_none());
+        let named = case.record.of_kind(Kind::Pool).filter(|id| survey.owner.base_of_pool(id.name()).is_none());
         all.extend(named.map(|id| (id.clone(), case.service.base)));
     }
     all

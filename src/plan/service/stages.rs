@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::batch::{self, Before};
-use super::case::{Answers, Case, CaseState};
+use super::batch::{self, Batch, Before};
+use super::case::{Answers, Case, CaseState, Course, Step, Why};
 use super::decide::{self, leaving};
 use super::machines::{self, Members};
 use super::ownership::{Orphan, held, orphans};
 use super::private_link::{make, remove};
 use super::security::{self, Security};
-use super::survey::Survey;
+use super::survey::{Obstacle, Survey};
 use super::verdict::{self, Verdict};
 use super::{balancer, pools, public_ip, remember};
 use crate::config::Settings;
@@ -44,12 +44,16 @@ pub struct Plan {
 /// `room` is the number of writes to machines that may start.
 pub fn plan(settings: &Settings, cluster: &ClusterState, inventory: &Inventory, room: usize) -> Plan {
     let azure = Reader::new(inventory);
-    let plan = match Survey::new(settings, cluster, &azure) {
-        Ok(survey) => conclude(&survey, run(&survey, room)),
-        Err(obstacle) => {
-            let ours = cluster.services.values().filter(|service| service.goal != Goal::Foreign);
-            Plan { verdicts: ours.map(|service| Verdict::unread(service, &obstacle)).collect(), ..Plan::default() }
-        }
+    let held_by = |obstacle: &Obstacle| {
+        let ours = cluster.services.values().filter(|service| service.goal != Goal::Foreign);
+        Plan { verdicts: ours.map(|service| Verdict::unread(service, obstacle)).collect(), ..Plan::default() }
+    };
+    let plan = match Survey::of_the_readable(settings, cluster, &azure) {
+        Ok(survey) => match &survey.unread {
+            None => conclude(&survey, run(&survey, room)),
+            Some(obstacle) => Plan { writes: close(&survey, obstacle), ..held_by(obstacle) },
+        },
+        Err(obstacle) => held_by(&obstacle),
     };
     Plan { reads: azure.take_wanted(), ..plan }
 }
@@ -84,6 +88,19 @@ pub fn run<'a>(survey: &Survey<'a>, room: usize) -> Findings<'a> {
     answers.take(make::plan(survey, &cases, &answers.writes));
     answers.take(verdict::await_confirmation(survey, &cases));
     Findings { cases, security, members, answers }
+}
+
+/// Any Service may have a part on a load balancer that cannot be read, so all are kept. What they forbid still closes.
+fn close(survey: &Survey, obstacle: &Obstacle) -> Vec<Write> {
+    let mut cases = held::find(survey);
+    for case in cases.iter_mut().filter(|case| case.is_undecided()) {
+        case.course = Course::Keep(Why::Obstacle(obstacle.clone()));
+    }
+    let pools = pools::plan(survey, &cases).value;
+    let Step { value: security, mut writes, .. } = security::plan(survey, &cases, &pools);
+    let batches = survey.balancers.iter().map(|it| Batch::of_closings(survey, it, &security));
+    writes.extend(batches.filter_map(|batch| balancer::close(survey, &cases, &batch)));
+    writes
 }
 
 fn conclude<'a>(survey: &Survey<'a>, Findings { cases, security, members, answers }: Findings<'a>) -> Plan {

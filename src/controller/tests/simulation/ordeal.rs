@@ -30,6 +30,8 @@ pub enum Affliction {
     SecurityGroup,
     /// Any change to a load balancer.
     Balancers,
+    /// Anything but that public ports close.
+    UnreadBalancer,
     Nothing,
 }
 
@@ -121,6 +123,14 @@ impl World {
                 self.azure.inject(denial.path(base.as_str()).always());
                 self.forbidden = Some(victim.clone());
                 "its address may not be read or written by name"
+            }
+            10 => {
+                self.tell("ORDEAL: after a restart, the internal load balancers cannot be read");
+                self.azure.inject(
+                    Fault::refuse(403, "AuthorizationFailed").kind(Kind::LoadBalancer).path("-internal").always(),
+                );
+                self.crash();
+                return Affliction::UnreadBalancer;
             }
             7 | 8 => {
                 wish.invalid = true;

@@ -14,6 +14,7 @@ use crate::simulator::{Call, Listener};
 /// Longer than a watch ever lags.
 const FIRST_LOOK: Duration = Duration::from_secs(10);
 const PATIENCE: Duration = Duration::from_secs(3600);
+const UNLISTED_PORT: u16 = 22;
 
 impl World {
     /// Longer than any back-off, and than lists lag.
@@ -52,7 +53,8 @@ impl World {
         let listeners = self.azure.listeners();
         for (key, record) in ledger.services.iter().filter(|(_, record)| !record.wish.paused) {
             let own: Vec<&Listener> = listeners.iter().filter(|listener| record.owns(listener)).collect();
-            let is_locked = matches!(affliction, Affliction::SecurityGroup | Affliction::Balancers);
+            let is_locked =
+                matches!(affliction, Affliction::SecurityGroup | Affliction::Balancers | Affliction::UnreadBalancer);
             let verdict = self.check_closed(record, &own, affliction).and_then(|()| {
                 if is_locked || *affliction == Affliction::Service(key.clone()) {
                     Ok(())
@@ -94,10 +96,14 @@ impl World {
         affliction: &Affliction,
     ) -> Verdict {
         for Listener { address, protocol, port, .. } in own.iter().copied() {
-            // Only a load balancer can close what the security group does not decide about.
-            let is_up_to_the_group = !is_private(*address) && !wish.has(Extra::OwnSecurity);
-            let can_close = *affliction != Affliction::Balancers || is_up_to_the_group;
+            // Nobody can close a rule without knowing of it.
+            if *affliction == Affliction::UnreadBalancer && is_private(*address) {
+                continue;
+            }
+            // Denying every port of the nodes would cut them off from each other.
             let needs_another_rule = *port == 0 && address.is_ipv6();
+            let is_up_to_the_group = !needs_another_rule && !wish.has(Extra::OwnSecurity);
+            let can_close = *affliction != Affliction::Balancers || is_up_to_the_group;
             let can_restrict = *affliction != Affliction::SecurityGroup && (can_close || !needs_another_rule);
             // HA ports lead any port to the nodes.
             let probed = if *port == 0 { wish.ports.first().unwrap().1 } else { *port };
@@ -107,7 +113,12 @@ impl World {
                 0 => wish.has(Extra::HaPorts),
                 _ => wish.has(Extra::HaPorts) || wish.open_ports().any(|it| it == (*protocol, *port)),
             };
-            if can_close && (*deleted || !wish.balanced || !is_wanted) && !reach(insider(*address)).is_empty() {
+            let is_gone = *deleted || !wish.balanced;
+            let unwanted = if *port == 0 && !is_gone { UNLISTED_PORT } else { probed };
+            if can_close
+                && (is_gone || !is_wanted)
+                && !self.azure.reach(*address, *protocol, unwanted, insider(*address)).is_empty()
+            {
                 return Err(format!("still serves {place}"));
             }
             let strangers = [Some(outsider(*address)), (wish.sources == Sources::Ranges).then(|| guest(*address))];

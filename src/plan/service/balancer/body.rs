@@ -19,7 +19,7 @@ pub struct Body<'d> {
 
 pub fn assemble<'d>(balancer: &Balancer, batch: &'d Batch) -> Body<'d> {
     let mut edits = BTreeMap::<(Part, String), &PartEdit>::new();
-    for edit in batch.edits().chain(&batch.closings) {
+    for edit in batch.edits().chain(batch.closings.iter().flatten()) {
         let chosen = edits.entry((edit.part, edit.name.to_lowercase())).or_insert(edit);
         if chosen.document.is_none() && edit.document.is_some() {
             *chosen = edit;

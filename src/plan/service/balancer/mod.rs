@@ -40,6 +40,15 @@ pub fn plan(
     })
 }
 
+/// The write for a batch that has nothing but closings.
+pub fn close(survey: &Survey, cases: &[Case], batch: &Batch) -> Option<Write> {
+    let id = &survey.balancers[batch.balancer].id;
+    let is_due = batch.has_work() && !survey.azure.is_resting(id);
+    let doc = is_due.then(|| survey.azure.fresh::<LoadBalancer>(id).present())??;
+    let is_at_rest = !matches!(doc.meta.state, State::Updating | State::Deleting);
+    is_at_rest.then(|| own_write::next(survey, cases, batch, Emptiness::Stuck, &[]))?
+}
+
 fn next(
     survey: &Survey,
     cases: &[Case],

@@ -35,12 +35,12 @@ pub fn next(survey: &Survey, cases: &[Case], batch: &Batch, emptiness: Emptiness
             Action::Delete
         }
         _ => {
-            let mut tags = if batch.is_in_use || !balancer.is_failed() {
+            let mut tags = if survey.unread.is_none() && (batch.is_in_use || !balancer.is_failed()) {
                 wanted_tags(survey, batch, pools, &body, &old_tags)
             } else {
                 old_tags.clone()
             };
-            if !edits.is_empty() {
+            if !edits.is_empty() && survey.unread.is_none() {
                 format_1::drop_leaving(survey, balancer, &mut tags);
                 tags.remove(tag::RETIRED);
             }
@@ -63,7 +63,11 @@ pub fn next(survey: &Survey, cases: &[Case], batch: &Batch, emptiness: Emptiness
     }
     let mut write = Write::new(&balancer.id, action, balancer.doc.map(|doc| &doc.meta), changes)
         .caused_by(causes.into_iter().map(|number| cases[*number].cause()));
-    write.attempt.closings = batch.closings.iter().map(|edit| balancer.rule_id(&edit.name)).collect();
+    for edits in &batch.closings {
+        let id = edits.first().map(|removal| balancer.rule_id(&removal.name));
+        write.attempt.narrowings.extend(id.clone().filter(|_| edits.len() > 1));
+        write.attempt.closings.extend(id);
+    }
     write.attempt.stirs_machines = edits.iter().any(|edit| edit.adds(Part::Pool));
     let held_back = batch.held_back.values().flatten().filter(|_| write.attempt.deletes);
     for edit in edits.iter().copied().chain(held_back).filter(|edit| edit.part == Part::Frontend).collect::<Vec<_>>() {

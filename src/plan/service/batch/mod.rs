@@ -21,6 +21,7 @@ use crate::model::resource::Pool;
 use crate::model::{Kind, SHARED_PROBE, Tags, tag};
 use crate::plan::service::case::{Blocks, Case, CaseId, CaseState, Course, PerCase, Step, Why};
 use crate::plan::service::pools::drain;
+use crate::plan::service::security::Security;
 use crate::plan::service::survey::{Balancer, BalancerId, Obstacle, Survey};
 use crate::plan::tags;
 
@@ -28,8 +29,8 @@ pub struct Batch {
     pub balancer: BalancerId,
     /// The Services that go into this write.
     pub by_case: BTreeMap<CaseId, Edits>,
-    /// The rules that go whether or not their Service is among those.
-    pub closings: Vec<PartEdit>,
+    /// The rules that go whether or not their Service is among those, each followed by any that take over from it.
+    pub closings: Vec<Vec<PartEdit>>,
     pub held_back: HeldBack,
     /// Some Service that azlb works on uses it.
     pub is_in_use: bool,
@@ -44,6 +45,21 @@ pub struct Batch {
 }
 
 impl Batch {
+    pub fn of_closings(survey: &Survey, balancer: &Balancer, security: &Security) -> Self {
+        let closings = (security.closings.iter())
+            .filter(|((its, key), _)| *its == balancer.number && !survey.azure.is_resting(&balancer.rule_id(key)));
+        Self {
+            balancer: balancer.number,
+            by_case: BTreeMap::new(),
+            closings: closings.map(|((_, key), closing)| rule::close(balancer, key, closing)).collect(),
+            held_back: HeldBack::default(),
+            is_in_use: false,
+            needs_upkeep: false,
+            is_awaited: false,
+            retires: false,
+            retires_next: false,
+        }
+    }
     pub fn has_work(&self) -> bool {
         self.needs_upkeep || !self.by_case.is_empty() || !self.closings.is_empty()
     }
@@ -98,15 +114,6 @@ fn gather<'a>(
     }
     by_case.retain(|_, edits| !edits.parts.is_empty());
     choose(survey, index, cases, &mut by_case);
-    let closings = before.security.closings.iter();
-    let closings = closings
-        .filter(|((its, key), _)| *its == index && !survey.azure.is_resting(&balancer.rule_id(key)))
-        .map(|((_, key), change)| PartEdit {
-            part: Part::Rule,
-            name: (*key).to_owned(),
-            document: None,
-            change: change.clone(),
-        });
 
     let doc = balancer.doc.filter(|doc| !doc.basic);
     let has_our_parts =
@@ -114,17 +121,8 @@ fn gather<'a>(
     let needs_upkeep = doc.is_some_and(|doc| {
         has_our_parts && balancer.is_failed() || is_in_use && upkept_tags(survey, balancer) != doc.meta.tags
     });
-    let mut batch = Batch {
-        balancer: index,
-        by_case,
-        closings: closings.collect(),
-        held_back,
-        is_in_use,
-        needs_upkeep,
-        is_awaited: false,
-        retires: false,
-        retires_next: false,
-    };
+    let mut batch =
+        Batch { by_case, held_back, is_in_use, needs_upkeep, ..Batch::of_closings(survey, balancer, before.security) };
     if would_be_empty(survey, balancer, &batch) {
         batch.is_awaited = cases.iter().any(|case| may_come(balancer, case, before, &states[case.id]));
         let has_instances = balancer.pools.values().flat_map(|it| &it.machines).any(|it| it.kind() == Kind::Instance);

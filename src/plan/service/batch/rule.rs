@@ -5,17 +5,20 @@
 use azure_mgmt_network::package_2024_03::models::load_balancing_rule_properties_format::LoadDistribution;
 use azure_mgmt_network::package_2024_03::models::probe_properties_format::Protocol as AzureProbeProtocol;
 use azure_mgmt_network::package_2024_03::models::{
-    LoadBalancingRulePropertiesFormat, ProbePropertiesFormat, SubResource,
+    LoadBalancingRulePropertiesFormat, ProbePropertiesFormat, SubResource, TransportProtocol,
 };
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::part::{Part, PartEdit};
 use crate::intent::{Probe, ProbeProtocol, Rule};
 use crate::model::resource::{BalancingRule, HealthProbe};
 use crate::model::{Document, ResourceId};
 use crate::plan::json::set_field;
 use crate::plan::service::case::ports;
+use crate::plan::service::security::{Closing, Remainder};
 use crate::plan::service::survey::Balancer;
+use crate::plan::write::{Change, Impact, Verb};
 
 pub fn describe_probe(probe: &Probe) -> String {
     let protocol = match probe.protocol {
@@ -72,6 +75,24 @@ impl Placed<'_> {
         };
         merged(&rule.name, observed.map(|it| &it.raw), &spec, &["probe", "backendAddressPools", "enableTcpReset"])
     }
+}
+
+/// Removes a rule, and adds those that take over from it.
+pub fn close(balancer: &Balancer, key: &str, closing: &Closing) -> Vec<PartEdit> {
+    let edit = |name: &str, document, change| PartEdit { part: Part::Rule, name: name.to_owned(), document, change };
+    let remains = closing.remains.iter().filter_map(|Remainder { name, protocol, port, backend_port }| {
+        let mut spec: Value = balancer.rule(key)?.raw.parse::<Value>().ok()?.get_mut("properties")?.take();
+        let is_tcp = *protocol == TransportProtocol::Tcp;
+        let fields =
+            [("protocol", json!(protocol)), ("frontendPort", json!(port)), ("backendPort", json!(backend_port))];
+        for (field, value) in fields.into_iter().chain((!is_tcp).then(|| ("enableTcpReset", json!(false)))) {
+            set_field(&mut spec, field, Some(value));
+        }
+        let change =
+            Change { verb: Verb::Add, what: format!("rule {name}"), impact: Impact::None, ..closing.change.clone() };
+        Some(edit(name, Some(json!({"name": name, "properties": spec}).into()), change))
+    });
+    [edit(key, None, closing.change.clone())].into_iter().chain(remains).collect()
 }
 
 fn probe_spec(probe: &Probe) -> ProbePropertiesFormat {

@@ -1,7 +1,7 @@
 //! When a public IP is deleted.
 
 use super::job::Job;
-use crate::intent::{Goal, Service};
+use crate::intent::Goal;
 use crate::model::resource::PublicIp;
 use crate::model::{Kind, tag};
 use crate::plan::service::case::{Blocks, Case};
@@ -26,9 +26,15 @@ impl<'a> Job<'_, 'a> {
             && interest.keepers.is_empty()
             && frontend_goes
             && is_ours(survey, Found::PublicIp(ip))
-            && !is_retained(ip, interest.leavers.iter().map(|index| self.service(*index)))
+            && (ip.address.is_none() || ip.meta.tags.list(tag::RETAINED_FOR).all(|key| self.is_waived(key)))
             && !interest.leavers.iter().any(|index| spares(&self.cases[*index]))
             && survey.selectors(ip).all(|service| service.goal == Goal::Release)
+    }
+
+    /// A Service that goes has the last word on its own entry in the tag, even where others keep the address for now.
+    pub fn is_waived(&self, key: &str) -> bool {
+        let mut leavers = self.interest.leavers.iter().map(|index| self.service(*index));
+        leavers.any(|it| it.key.as_str() == key && it.goal == Goal::Release && !it.retain)
     }
 
     /// A public IP that stays is no longer a leaver's once its tags and security rules are done with that.
@@ -89,11 +95,4 @@ impl<'a> Job<'_, 'a> {
                 .caused_by(leavers.into_iter().map(Case::cause)),
         )
     }
-}
-
-/// A Service that goes has the last word on its own entry in the tag.
-fn is_retained<'s>(ip: &PublicIp, leavers: impl Iterator<Item = &'s Service> + Clone) -> bool {
-    let is_waived =
-        |key: &str| leavers.clone().any(|it| it.key.as_str() == key && it.goal == Goal::Release && !it.retain);
-    ip.address.is_some() && !ip.meta.tags.list(tag::RETAINED_FOR).all(is_waived)
 }

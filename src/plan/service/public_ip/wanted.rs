@@ -65,9 +65,7 @@ impl Job<'_, '_> {
         retained.retain(|name| {
             !(is_attached && users.iter().any(|index| key(index) == *name && !self.service(*index).retain))
         });
-        // A Service that goes has the last word on its own entry, even where others keep the address for now.
-        let waives = |index: &&CaseId| self.cases[**index].is_released() && !self.service(**index).retain;
-        retained.retain(|name| !interest.leavers.iter().filter(waives).any(|index| key(index) == *name));
+        retained.retain(|name| !self.is_waived(name));
         let former = interest.keepers.iter().chain(&interest.leavers).filter(|index| was_listed(index));
         for index in
             users.iter().chain(former).filter(|index| self.service(**index).retain && !self.service(**index).paused)

@@ -7,8 +7,8 @@ use std::net::IpAddr;
 use hashbrown::{HashMap, HashSet};
 use ipnet::IpNet;
 
-use super::closing::Closings;
-use super::wants;
+use super::closing::{self, Closings};
+use super::{locked_in, wants};
 use crate::intent::Rule;
 use crate::model::resource::{SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
@@ -36,6 +36,8 @@ pub struct Flow {
     pub protocol: &'static str,
     /// 0 stands for all.
     pub port: u16,
+    /// Its Service no longer allows it, but only a denial can end it.
+    pub is_locked_in: bool,
     /// Its Service no longer allows its port at all.
     is_closing: bool,
     state: FlowState,
@@ -176,7 +178,9 @@ impl Claims {
                     Some((index, case)) if case.is_active() => {
                         lasting.get(&(number, rule.key.as_str())).copied().unwrap_or(FlowState::Ending(index))
                     }
-                    _ if closings.contains_key(&(number, rule.key.as_str())) => FlowState::Closing,
+                    _ if closings.get(&(number, rule.key.as_str())).is_some_and(|it| it.remains.is_empty()) => {
+                        FlowState::Closing
+                    }
                     _ => FlowState::Frozen,
                 };
                 let address = balancer.frontend(&rule.frontend).and_then(|it| survey.address_of(it));
@@ -187,7 +191,13 @@ impl Claims {
                     let target = case.and_then(|(_, case)| case.target());
                     target.is_some_and(|it| it.intent.rules.iter().all(|new| ![0, port].contains(&its(new).into())))
                 };
+                let is_locked_in = !matches!(state, FlowState::Wanted(_))
+                    && case.is_some_and(|(_, case)| {
+                        locked_in::is_locked_in(survey, case, balancer, rule)
+                            && !closing::may_have(case, balancer, rule)
+                    });
                 let flow = |to, port: i32| Flow {
+                    is_locked_in,
                     base,
                     case: case.map(|(index, _)| index),
                     to,
@@ -267,8 +277,12 @@ impl Claims {
         self.flows_to(claim).iter().filter(|flow| rule.concerns(flow.protocol, flow.port)).map(|flow| flow.state)
     }
 
+    pub fn concerns_unseen(&self, rule: &SecurityRule) -> bool {
+        self.unseen_ports.iter().any(|port| rule.concerns("*", *port))
+    }
+
     pub fn must_stay(&self, claim: Claim, rule: &SecurityRule) -> bool {
-        if claim == Claim::Nodes && self.unseen_ports.iter().any(|port| rule.concerns("*", *port)) {
+        if claim == Claim::Nodes && self.concerns_unseen(rule) {
             return true;
         }
         let is_awaited = |port: &String| port.parse().is_ok_and(|port: u16| self.awaited_ports.contains(&port));

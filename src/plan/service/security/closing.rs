@@ -8,14 +8,28 @@ use hashbrown::{HashMap, HashSet};
 use super::wants;
 use crate::intent::{Goal, Port, Rule};
 use crate::model::resource::BalancingRule;
-use crate::model::{Base, Protocol};
+use crate::model::{Base, Family, Protocol, ResourceId};
 use crate::plan::service::case::{Case, Course, Why, ports};
 use crate::plan::service::ownership::{Found, is_ours, settings_check};
 use crate::plan::service::survey::{Balancer, BalancerId, Obstacle, Survey};
 use crate::plan::write::{Change, Impact, Verb};
 
 /// By load balancer and key.
-pub type Closings<'a> = BTreeMap<(BalancerId, &'a str), Change>;
+pub type Closings<'a> = BTreeMap<(BalancerId, &'a str), Closing>;
+
+pub struct Closing {
+    pub change: Change,
+    /// The rules that take over from one for all ports.
+    pub remains: Vec<Remainder>,
+}
+
+/// A rule like the one that closes, but for one port.
+pub struct Remainder {
+    pub name: String,
+    pub protocol: TransportProtocol,
+    pub port: u16,
+    pub backend_port: u16,
+}
 
 pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Closings<'a> {
     let by_base: HashMap<Base, &Case> = cases.iter().map(|case| (case.service.base, case)).collect();
@@ -37,17 +51,22 @@ pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> Closings<'a> {
             let is_astray = holder.is_some_and(|holder| {
                 *holder != base && !by_base.get(holder).is_some_and(|case| may_inherit(survey, case, balancer, rule))
             });
+            let mut remains = Vec::new();
             let why = match case.filter(|case| !may_have(case, balancer, rule)) {
                 Some(case) => case.reason_to_leave(),
                 None if case.is_some_and(|case| cannot_be_restricted(case, rule)) => {
                     "it leads to every port of the nodes"
                 }
                 None if is_astray => "its node port belongs to another Service now",
-                None => continue,
+                None => {
+                    let Some(listed) = case.and_then(|case| remainders(survey, case, balancer, rule)) else { continue };
+                    remains = listed;
+                    "only the listed ports stay open"
+                }
             };
             let change = Change::new(Verb::Remove, format!("rule {}", rule.name), why).with(Impact::InterruptsTraffic);
-            closings
-                .insert((index, rule.key.as_str()), case.iter().map(|case| &case.service.key).fold(change, Change::of));
+            let change = case.iter().map(|case| &case.service.key).fold(change, Change::of);
+            closings.insert((index, rule.key.as_str()), Closing { change, remains });
         }
     }
     closings
@@ -69,17 +88,11 @@ fn is_stuck<'a>(survey: &Survey<'a>, case: &Case, balancer: &Balancer<'a>) -> bo
         && settings_check::check_cluster_name(survey, case).is_ok()
 }
 
-/// A rule for all ports carries those that are still wanted, so it waits for the rules that replace it.
-fn may_have(case: &Case, balancer: &Balancer, old: &BalancingRule) -> bool {
+/// Whether a rule carries any traffic that its Service still allows.
+pub fn may_have(case: &Case, balancer: &Balancer, old: &BalancingRule) -> bool {
     let has_port = |number: u16| [0, number.into()].contains(&old.spec.frontend_port);
-    let is_listed = |port: &Port| {
-        let protocol = match port.protocol {
-            Protocol::Tcp => TransportProtocol::Tcp,
-            Protocol::Udp => TransportProtocol::Udp,
-            Protocol::Sctp => TransportProtocol::All,
-        };
-        has_port(port.port) && [protocol, TransportProtocol::All].contains(&old.spec.protocol)
-    };
+    let is_listed =
+        |port: &Port| has_port(port.port) && [transport(port), TransportProtocol::All].contains(&old.spec.protocol);
     let (is_internal, has_it) = match &case.service.goal {
         Goal::Serve(intent) => {
             let carries = |new: &Rule| {
@@ -93,6 +106,46 @@ fn may_have(case: &Case, balancer: &Balancer, old: &BalancingRule) -> bool {
         Goal::Release | Goal::Foreign => return false,
     };
     has_it && (balancer.internal || !is_internal)
+}
+
+fn transport(port: &Port) -> TransportProtocol {
+    match port.protocol {
+        Protocol::Tcp => TransportProtocol::Tcp,
+        Protocol::Udp => TransportProtocol::Udp,
+        Protocol::Sctp => TransportProtocol::All,
+    }
+}
+
+/// What is left of a rule for all ports whose Service no longer asks for HA ports.
+pub fn remainders(survey: &Survey, case: &Case, balancer: &Balancer, old: &BalancingRule) -> Option<Vec<Remainder>> {
+    let frontend = balancer.frontend(&old.frontend).filter(|_| old.spec.frontend_port == 0)?;
+    let family = Family::of(frontend.private_address?);
+    let (listed, own) = match &case.service.goal {
+        Goal::Serve(intent) => {
+            (&intent.ports, Some(Vec::from_iter(intent.rules.iter().filter(|it| it.family == family))))
+        }
+        Goal::Invalid(invalid) => (invalid.limits.ports.as_ref()?, None),
+        Goal::Release | Goal::Foreign => return None,
+    };
+    if own.iter().flatten().any(|new| new.frontend_port == 0) {
+        return None;
+    }
+    let mut remains = Vec::new();
+    for it @ Port { port, node_port, .. } in listed {
+        let is_its = |new: &&&Rule| new.frontend_port == *port && ports::transport(new.protocol) == transport(it);
+        let name = match own.as_ref().map(|own| own.iter().find(is_its)) {
+            // Under the names of its own rules, which prevail in a write that has both.
+            Some(Some(new)) => new.name.clone(),
+            Some(None) => continue,
+            None => {
+                let subnet = frontend.subnet.as_ref().map(ResourceId::name);
+                survey.owner.rule(case.service.base, subnet, it.protocol, *port, family == Family::V6)
+            }
+        };
+        let backend_port = if old.is_floating() { *port } else { (*node_port)? };
+        remains.push(Remainder { name, protocol: transport(it), port: *port, backend_port });
+    }
+    remains.iter().all(|it| balancer.rule(&it.name).is_none_or(|rule| rule.key == old.key)).then_some(remains)
 }
 
 /// HA ports without floating IP have no node port that a denial could name.

@@ -8,8 +8,8 @@ use hashbrown::HashSet;
 use super::claims::Claims;
 use super::differ::{Differ, Wants};
 use super::edit::Edit;
-use super::fence;
 use super::wants::{self, Destinations, NodeSets, Shape};
+use super::{fence, locked_in};
 use crate::model::resource::{LoadBalancer, SecurityGroup};
 use crate::model::{Base, Family, Kind};
 use crate::plan::service::case::{Case, CaseId, each};
@@ -20,7 +20,7 @@ pub struct Diff {
     pub edits: Vec<Edit>,
     /// Not yet possible: restrictions whose load-balancing rules are still there, and entries for an unread VM.
     pub deferred: Vec<Edit>,
-    pub outstanding: Vec<Edit>,
+    pub outstanding: Vec<(IpAddr, CaseId)>,
     /// For each case, the addresses that its rules name.
     pub wanted_addresses: Vec<BTreeSet<IpAddr>>,
     /// The families in which a restriction still rests on a list of nodes.
@@ -71,7 +71,7 @@ pub fn between<'a>(
     let listed = differ.families_with_denied_nodes();
     let fences = differ.fences(&destinations, &listed);
     let restated = differ.hold_unasked(pools, &mut sets);
-    differ.deny_locked_in();
+    differ.want_shutters();
     differ.admit_siblings(&destinations, &fences, &listed, pools, &mut sets);
     differ.admit_kept_siblings();
     differ.compact(2 * fences.len());
@@ -79,9 +79,13 @@ pub fn between<'a>(
     let by_base: hashbrown::HashMap<Base, CaseId> =
         each(cases).map(|(index, case)| (case.service.base, index)).collect();
     for rule in group.rules.iter().filter(|it| survey.owner.may_edit_security_rule(&it.name)) {
-        match fence::base_of(survey, rule) {
-            Some(base) => differ.lift_fence(by_base.get(&base).copied(), rule),
-            None => differ.strip(rule, restated.contains(rule.key.as_str()), &unfenced),
+        let is_restated = restated.contains(rule.key.as_str());
+        match (fence::base_of(survey, rule), locked_in::base_of(survey, rule)) {
+            // Any other entry may be there for a rule that is out of sight.
+            _ if survey.unread.is_some() && (!is_restated || claims.concerns_unseen(rule)) => {}
+            (Some(base), _) => differ.lift_fence(by_base.get(&base).copied(), rule),
+            (_, Some(base)) => differ.lift_shutter(base, by_base.get(&base).copied(), rule),
+            (None, None) => differ.strip(rule, is_restated, &unfenced),
         }
     }
     if has_unseen_rules(survey, cases) {

@@ -67,8 +67,8 @@ pub struct Differ<'d, 'a> {
     pub carriers: HashSet<(&'d str, Option<CaseId>)>,
     pub edits: Vec<Edit>,
     pub deferred: Vec<Edit>,
-    /// Removals that will be due once a load balancer has changed. They hold up nothing but their evidence.
-    pub outstanding: Vec<Edit>,
+    /// Entries that will have to go once a load balancer has changed, each with a case whose evidence waits for that.
+    pub outstanding: Vec<(IpAddr, CaseId)>,
 }
 
 impl<'d> Differ<'d, '_> {
@@ -82,9 +82,14 @@ impl<'d> Differ<'d, '_> {
     }
 
     pub fn allow_shapes(&self, case: &Case, intent: &Intent, access: &Access, them: &Destinations) -> Vec<Shape> {
-        let (owner, on_nodes, mut shapes) = (self.survey.owner, them.nodes.is_some(), Vec::new());
         let mut sources = wants::sources(access, them.family);
         sources.extend((!access.is_restricted() && !intent.is_internal()).then(|| vec![wants::INTERNET.to_owned()]));
+        self.shapes_for(case, intent, &sources, them)
+    }
+
+    /// The rules that admit each list of sources to a Service's ports.
+    pub fn shapes_for(&self, case: &Case, intent: &Intent, sources: &[Vec<String>], them: &Destinations) -> Vec<Shape> {
+        let (owner, on_nodes, mut shapes) = (self.survey.owner, them.nodes.is_some(), Vec::new());
         for (protocol, ports) in wants::ports_by_protocol(intent, on_nodes) {
             let ports = self.claims.open_ports(case.service.base, on_nodes, protocol, &ports);
             let each = sources.iter().filter(|_| !ports.is_empty());

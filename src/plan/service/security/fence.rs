@@ -68,7 +68,7 @@ impl Differ<'_, '_> {
             let is_unmanaged = case.and_then(|case| case.service.intent()).is_some_and(|it| it.access.is_none());
             if stored.get(&(flow.base, flow.family)).is_some_and(|rule| rule.concerns("*", flow.port))
                 || flow.is_held() && case.and_then(wants::restriction).is_some_and(|it| it.deny_others)
-                || self.is_locked_in(flow)
+                || flow.is_locked_in
                 || listed.contains(&flow.family) && !is_unmanaged && !self.is_open(flow)
             {
                 ports.entry((flow.base, flow.family)).or_default().insert(flow.port.to_string());

@@ -30,6 +30,7 @@ use hashbrown::HashSet;
 
 use self::claims::Claims;
 use self::closing::Closings;
+pub use self::closing::{Closing, Remainder};
 use self::diff::Diff;
 use self::edit::{Edit, Op};
 use crate::model::resource::SecurityGroup;
@@ -117,7 +118,10 @@ pub fn plan<'a>(survey: &Survey<'a>, cases: &[Case<'a>], pools: &Pools) -> Step<
         let Diff { edits, deferred, outstanding, wanted_addresses, unfenced } =
             diff::between(survey, cases, pools, &claims, group);
         security.unfenced = unfenced;
-        for edit in edits.iter().chain(&deferred).chain(&outstanding) {
+        for (address, id) in outstanding {
+            security.pending.entry(address).or_default().insert(cases[id].service.base);
+        }
+        for edit in edits.iter().chain(&deferred) {
             for address in edit.removed_addresses() {
                 security
                     .pending

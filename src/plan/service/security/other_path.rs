@@ -19,13 +19,13 @@ impl Differ<'_, '_> {
             if ports.is_empty() {
                 continue;
             }
-            let sources = wants::restriction(case).and_then(|access| narrow::sources(rule, access));
-            if sources.is_none() && ports == rule.ports {
-                let removal = Edit::remove(rule, destinations.to_vec(), self.claims.owners(self.cases, claim, rule));
-                self.outstanding.extend((claim != Claim::Nodes).then_some(removal));
+            let Some(shapes) = narrow::to(self.survey.owner, rule, wants::restriction(case), &ports) else {
+                if let Claim::Address(address) = claim {
+                    self.outstanding
+                        .extend(self.claims.owners(self.cases, claim, rule).into_iter().map(|it| (address, it)));
+                }
                 return true;
-            }
-            let shapes = narrow::shapes(self.survey.owner, rule, sources.unwrap_or(vec![rule.sources.clone()]), &ports);
+            };
             narrower.extend(shapes.into_iter().map(|shape| Edit::add(shape, destinations.to_vec(), vec![case.id])));
         }
         self.edits.append(&mut narrower);

@@ -8,6 +8,7 @@ use ipnet::IpNet;
 use super::claims::{Claim, Flow};
 use super::differ::{Differ, Wanted};
 use super::fence::{self, Fence};
+use super::locked_in;
 use super::wants::{self, Destinations, NodeSets, Shape};
 use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
@@ -16,8 +17,10 @@ use crate::plan::service::pools::Pools;
 use crate::plan::service::survey::Groups;
 
 impl<'d> Differ<'d, '_> {
+    /// Without the shutters, which deny nothing that anybody asks for.
     pub fn denials(&self) -> Vec<&'d SecurityRule> {
-        self.group.rules.iter().filter(|it| !it.allow && self.survey.owner.manages_security_rule(&it.name)).collect()
+        let all = self.group.rules.iter().filter(|it| !it.allow && self.survey.owner.manages_security_rule(&it.name));
+        all.filter(|it| locked_in::base_of(self.survey, it).is_none()).collect()
     }
 
     /// `listed` are the families in which a stored rule denies every port of the nodes.
@@ -71,7 +74,7 @@ impl<'d> Differ<'d, '_> {
                             self.allow_shapes(case, intent, access, &denied)
                         }
                         true => continue,
-                        false => wants::sibling_shapes(owner, intent, &denied),
+                        false => self.shapes_for(case, intent, &[vec![wants::NETWORK.to_owned()]], &denied),
                     };
                     self.want(Some(index), shapes, &denied);
                 }

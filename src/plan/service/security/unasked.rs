@@ -10,7 +10,7 @@ use super::claims::{Claim, Flow};
 use super::differ::{Differ, Wanted};
 use super::edit::Edit;
 use super::wants::{self, Destinations, NodeSets, Shape};
-use super::{fence, narrow};
+use super::{fence, locked_in, narrow};
 use crate::intent::Access;
 use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
@@ -43,12 +43,18 @@ impl<'d> Differ<'d, '_> {
                 Claim::Address(address) => {
                     let rules = by_destination.of(&IpNet::from(address));
                     self.narrow_address(address.into(), rules, &flows, access);
-                    (Destinations::at(address), rules.iter().any(|rule| !rule.allow))
+                    (
+                        Destinations::at(address),
+                        rules.iter().any(|rule| !rule.allow && locked_in::base_of(survey, rule).is_none()),
+                    )
                 }
                 Claim::Nodes => {
                     let nodes = sets.of(survey, pools, base, case, family);
                     let them = Destinations::on(family, nodes);
                     restated.extend(self.follow_nodes(&them, &flows, access, &users));
+                    if !access.is_some_and(|it| it.deny_others) {
+                        self.admit_twins(&them, &flows);
+                    }
                     (them, fenced.contains(&(base, family)))
                 }
             };
@@ -67,13 +73,11 @@ impl<'d> Differ<'d, '_> {
         let owners = Vec::from_iter(flows[0].case);
         for rule in rules.iter().filter(|it| it.allow && flows.iter().any(|flow| it.concerns(flow.protocol, flow.port)))
         {
-            let sources = access.and_then(|access| narrow::sources(rule, access));
             let ports = self.claims.open_ports(flows[0].base, false, &rule.protocol, &rule.ports);
-            let is_anothers = || Wanted::by(self.wants.get(&rule.key)).contains(&address);
-            if sources.is_some() || ports != rule.ports && !is_anothers() {
+            let Some(shapes) = narrow::to(self.survey.owner, rule, access, &ports) else { continue };
+            let admits_too_many = narrow::to(self.survey.owner, rule, access, &rule.ports).is_some();
+            if admits_too_many || !Wanted::by(self.wants.get(&rule.key)).contains(&address) {
                 self.edits.push(Edit::remove(rule, vec![address], owners.clone()));
-                let shapes =
-                    narrow::shapes(self.survey.owner, rule, sources.unwrap_or(vec![rule.sources.clone()]), &ports);
                 self.edits.extend(shapes.into_iter().map(|shape| Edit::add(shape, vec![address], owners.clone())));
             }
         }
@@ -101,13 +105,8 @@ impl<'d> Differ<'d, '_> {
             let is_shared = rule.ports.iter().any(is_anothers);
             let mut ports = self.claims.open_ports(flows[0].base, true, &rule.protocol, &rule.ports);
             ports.retain(|it| !is_shared || own.contains(it));
-            let shapes = match access.and_then(|access| narrow::sources(rule, access)) {
-                None if ports == rule.ports => Vec::from_iter(Shape::of(rule)),
-                sources => {
-                    narrow::shapes(self.survey.owner, rule, sources.unwrap_or(vec![rule.sources.clone()]), &ports)
-                }
-            };
-            self.want(flows[0].case, shapes, them);
+            let narrower = narrow::to(self.survey.owner, rule, access, &ports);
+            self.want(flows[0].case, narrower.unwrap_or_else(|| Vec::from_iter(Shape::of(rule))), them);
         }
         rules.into_keys().collect()
     }

@@ -305,12 +305,6 @@ pub fn sources(access: &Access, family: Family) -> Vec<Vec<String>> {
     access.service_tags.iter().map(|tag| vec![tag.clone()]).chain((!ranges.is_empty()).then_some(ranges)).collect()
 }
 
-/// What keeps an unrestricted internal Service reachable behind a sibling's deny rule.
-pub fn sibling_shapes(owner: &Owner, intent: &Intent, destinations: &Destinations) -> Vec<Shape> {
-    let (each, family) = (ports_by_protocol(intent, destinations.nodes.is_some()), destinations.family);
-    each.map(|(protocol, ports)| Shape::sibling(owner, family, protocol, &ports)).collect()
-}
-
 /// What a running or failed write shows may not be in effect.
 pub fn is_current(survey: &Survey) -> bool {
     let group = survey.azure.fresh::<SecurityGroup>(&survey.settings.security_group);

@@ -53,6 +53,8 @@ pub struct Survey<'a> {
     pools_by_maker: Groups<(BalancerId, Base), &'a Pool>,
     /// A vanished Service's public IP that no list has shown. It may be owed to a Service that was restored.
     pub unread_orphan: Option<Obstacle>,
+    /// Why a load balancer cannot be read. It then shows as absent, and the survey is good only for closing.
+    pub unread: Option<Obstacle>,
     /// Writes whose result has not been seen.
     pub unconfirmed: Groups<Base, &'a ResourceId>,
 }
@@ -79,6 +81,16 @@ impl PartialEq for Place<'_> {
 impl<'a> Survey<'a> {
     /// Fails until each load balancer has been read: any of them may hold a part of any Service.
     pub fn new(settings: &'a Settings, cluster: &'a ClusterState, azure: &'a Reader<'a>) -> Result<Self, Obstacle> {
+        let survey = Self::of_the_readable(settings, cluster, azure)?;
+        survey.unread.clone().map_or(Ok(survey), Err)
+    }
+
+    /// Fails only while a read may still succeed.
+    pub fn of_the_readable(
+        settings: &'a Settings,
+        cluster: &'a ClusterState,
+        azure: &'a Reader<'a>,
+    ) -> Result<Self, Obstacle> {
         azure.known::<SecurityGroup>(&settings.security_group);
         _ = azure.listed(&settings.public_ip_group.collection(Kind::PublicIp));
         let mut balancers = Vec::new();
@@ -88,13 +100,12 @@ impl<'a> Survey<'a> {
         {
             let id =
                 settings.balancer_group.resource(Kind::LoadBalancer, &settings.owner.balancer(&config.name, internal));
-            match azure.known(&id) {
-                Observed::Unknown => unread = unread.max(Some(Obstacle::unread(azure, &id))),
-                observed => balancers.push(Balancer::new(number, id, internal, observed.present())),
-            }
+            let observed = azure.known(&id);
+            unread = unread.max(observed.is_unknown().then(|| Obstacle::unread(azure, &id)));
+            balancers.push(Balancer::new(number, id, internal, observed.present()));
         }
-        if let Some(obstacle) = unread {
-            return Err(obstacle);
+        if unread == Some(Obstacle::Unknown(None)) {
+            return Err(Obstacle::Unknown(None));
         }
         let public_ips: Vec<&PublicIp> = azure.all(Kind::PublicIp).collect();
         let mut survey = Self {
@@ -119,6 +130,7 @@ impl<'a> Survey<'a> {
             earlier_bases: Groups::default(),
             pools_by_maker: Groups::default(),
             unread_orphan: None,
+            unread,
             unconfirmed: azure.unconfirmed().map(|(id, base)| (base, id)).collect(),
         };
         survey.index_frontends();
@@ -184,7 +196,7 @@ impl<'a> Survey<'a> {
     /// The Service that a pool was made for.
     pub fn maker_of(&self, balancer: &Balancer, pool: &Pool) -> Option<Base> {
         let remembered = self.cluster.memory.as_ref().map(|memory| &memory.services.pools).filter(|it| !it.is_empty());
-        Base::leading(&pool.name).or_else(|| remembered?.get(&balancer.pool_id(&pool.name)).copied())
+        self.owner.base_of_pool(&pool.name).or_else(|| remembered?.get(&balancer.pool_id(&pool.name)).copied())
     }
 
     pub fn pools_made_for(&self, balancer: BalancerId, base: Base) -> &[&'a Pool] {
