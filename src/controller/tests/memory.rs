@@ -121,3 +121,25 @@ async fn a_deleted_node_is_remembered_for_as_long_as_a_locked_group_names_it() {
     rig.wait(70).await;
     assert!(!rig.azure.list(Kind::SecurityGroup)[0].to_string().contains(&address));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_restored_service_gets_back_the_private_address_that_it_inherited_and_shares() {
+    let mut rig = Rig::new();
+    let maker = rig.serve("maker", annotated(&[INTERNAL])).await;
+    let address = rig.address(&maker);
+    let mut keys = Vec::new();
+    for (name, port) in [("heir", 81), ("sharer", 82)] {
+        let mut patch = annotated(&[INTERNAL, (PIN, &address.to_string())]);
+        patch["spec"] = on_port(port)["spec"].take();
+        keys.push(rig.serve(name, patch).await);
+    }
+    rig.remove(&maker).await;
+    rig.cluster.merge(&keys[0], annotated(&[(PIN, "")]));
+    rig.settle().await;
+    rig.cluster.restore(&keys[0]);
+    rig.settle().await;
+    for key in &keys {
+        assert_eq!(rig.address(key), address);
+        rig.assert_served_by(key, &["w1", "w2"]);
+    }
+}

@@ -92,20 +92,20 @@ fn private<'a>(
     Ok(Front::new(family, Site::Private { subnet, fixed }, None))
 }
 
-/// The private frontends that earlier Services of this name had to themselves, or that are retained for it.
+/// The private frontends that earlier Services of this name used, or that are retained for it. Shared ones come last.
 fn earlier<'a>(survey: &Survey<'a>, case: &Case<'a>, family: Family) -> impl Iterator<Item = Place<'a>> {
     let used = survey.each_balancer().flat_map(move |(index, balancer)| {
         let bases = survey.earlier_bases(index, case.service);
-        let is_its = |base: Option<Base>| base.is_some_and(|base| bases.contains(&base));
+        let is_its = move |base: Option<Base>| base.is_some_and(|base| bases.contains(&base));
         let by_rules =
             bases.iter().flat_map(|base| balancer.rules_of(*base)).filter_map(|it| balancer.frontend(&it.frontend));
-        let by_rules =
-            by_rules.filter(move |it| is_its(it.base) || balancer.rules_on(it).iter().all(|it| is_its(it.base)));
+        let is_own = move |it: &Frontend| is_its(it.base) || balancer.rules_on(it).iter().all(|it| is_its(it.base));
         let by_name = bases.iter().flat_map(|base| balancer.frontends_of(*base)).copied();
-        by_rules.chain(by_name).map(move |frontend| Place { balancer: index, frontend })
+        by_rules.chain(by_name).map(move |frontend| (Place { balancer: index, frontend }, is_own(frontend)))
     });
+    let those = |are_own| used.clone().filter(move |(_, is_own)| *is_own == are_own).map(|(place, _)| place);
     let retained = survey.retained_for(case.service).filter_map(|id| survey.place_of(id));
-    used.chain(retained).filter(move |Place { frontend, .. }| {
+    those(true).chain(retained).chain(those(false)).filter(move |Place { frontend, .. }| {
         frontend.public_ip.is_none()
             && frontend.private_family == family
             && frontend.base.is_some_and(|base| !survey.live.contains_key(&base))
