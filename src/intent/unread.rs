@@ -44,11 +44,13 @@ pub fn report_unread(ports: &[SpecPort<'_>], intent: &Intent, reader: &mut Reade
                 );
                 reader.report(Severity::Error, UNKNOWN, key, message);
             } else {
-                if CHOOSE_ADDRESS.iter().any(|entry| nearest == Some(entry.key())) {
+                let is_slip = |entry: &&Entry| strsim::osa_distance(&name.to_lowercase(), entry.name) <= SLIP;
+                if !value.is_empty() && nearest.is_some() && CHOOSE_ADDRESS.iter().any(is_slip) {
                     for_address = Some(key.to_owned());
                 }
                 let hint = nearest.map(|nearest| format!("; the nearest is {nearest}")).unwrap_or_default();
-                let effect = if asks_to_retain(key, value) { "retains the address meanwhile" } else { "is ignored" };
+                let retains = !reader.has(&known::RECLAIM_POLICY) && asks_to_retain(key, value);
+                let effect = if retains { "retains the address meanwhile" } else { "is ignored" };
                 reader.warn(UNKNOWN, key, format!("is not a known annotation, and {effect}{hint}"));
             }
         }

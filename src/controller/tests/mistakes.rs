@@ -108,6 +108,14 @@ async fn a_misspelt_key_moves_no_service_off_its_address() {
     rig.assert_warns(&key, "azure-pip-nmae looks meant to choose one");
     rig.assert_served_by(&key, &["w1", "w2"]);
 
+    // A key that is no slip stops no move, and a slip does not stop the Service from becoming internal.
+    rig.cluster.merge(&key, annotated(&[("azure-pip-nmae", ""), ("azure-load-balancer-sku", "standard")]));
+    rig.settle().await;
+    assert!(rig.is_ready(&key) && rig.address(&key) != address);
+    rig.cluster.merge(&key, annotated(&[("azure-pip-nmae", "mine"), INTERNAL]));
+    rig.settle().await;
+    assert!(rig.is_ready(&key));
+
     // With nothing to lose, the key is only pointed out.
     rig.serve("new", annotated(&[("azure-pip-nmae", "mine")])).await;
 }

@@ -105,7 +105,9 @@ impl<'a> Decider<'_, 'a> {
 fn check_spelling(case: &Case, target: &Target) -> Result<(), Obstacle> {
     let Some(key) = &target.intent.misspelt_address_key else { return Ok(()) };
     let is_given_up = |held: &&HeldFrontend| {
-        case.publishes(held.address) && target.front(held.family).is_some_and(|it| it.address() != held.address)
+        case.publishes(held.address)
+            && held.public_ip.is_none() == target.intent.is_internal()
+            && target.front(held.family).is_some_and(|it| it.address() != held.address)
     };
     match case.frontends.iter().find(is_given_up).and_then(|held| held.address) {
         Some(address) => Err(Obstacle::refused(format!(
