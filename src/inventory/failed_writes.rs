@@ -68,10 +68,10 @@ impl FailedWrites {
         let keeps_failing = || {
             let search = self.searches.get(&attempt.id);
             self.resources.get(&attempt.id).is_some_and(|failed| failed.failures >= MOST_PASSING_FAILURES)
+                || attempt.narrowings.iter().any(|rule| self.resources.contains_key(rule))
                 || search.is_some_and(|search| attempt.causes.keys().any(|base| search.suspects(*base)))
         };
-        error.class() == ErrorClass::Invalid
-            || error.has_code(&["LinkedAuthorizationFailed", "RequestDisallowedByPolicy"])
+        error.is_about_content()
             || error.class() == ErrorClass::Transient
                 && error.was_accepted()
                 && attempt.id.kind() == Kind::LoadBalancer

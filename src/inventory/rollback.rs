@@ -2,12 +2,13 @@
 //!
 //! Azure may accept a write, keep its content and then fail. If that content is the cause, every later write that carries
 //! it fails too. So while the load balancer is `Failed`, the planner sees it without what was added or changed: its
-//! repair then removes those parts, and each Service's part is tried anew. What was removed stays removed.
+//! repair then removes those parts, and each Service's part is tried anew. What was removed stays removed, except a
+//! rule for all ports whose successors are taken out.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::model::resource::{BalancingRule, Children, LoadBalancer};
-use crate::model::{Document, RawObject};
+use crate::model::{Base, Document, RawObject};
 
 const FRONTENDS: &str = "frontendIPConfigurations";
 const POOLS: &str = "backendAddressPools";
@@ -23,12 +24,15 @@ pub struct Rollback {
     changed: BTreeMap<Part, Option<Document>>,
     /// These come back only where a rule that is put back needs them.
     removed: BTreeMap<Part, Document>,
+    /// The rules for all ports that others were to take over from.
+    replaced: BTreeMap<Part, Document>,
     /// Until the content is suspected, a plain repair is the quicker way.
     pub is_needed: bool,
 }
 
 impl Rollback {
     pub fn note(&mut self, before: Option<&LoadBalancer>, sent: &Document) {
+        let for_all_ports = before.into_iter().flat_map(|it| &it.rules).filter(|rule| rule.spec.frontend_port == 0);
         let mut before: BTreeMap<Part, &Document> = before.into_iter().flat_map(parts).collect();
         let mut properties: RawObject =
             sent.parse::<RawObject>().and_then(|mut it| it.take("properties")).unwrap_or_default();
@@ -42,6 +46,12 @@ impl Rollback {
                     self.changed.entry(part).or_insert(old.cloned());
                 }
             }
+        }
+        let added = self.changed.iter().filter(|(part, old)| part.0 == RULES && old.is_none());
+        let succeeded: BTreeSet<Base> = added.filter_map(|(part, _)| Base::leading(&part.1)).collect();
+        for rule in for_all_ports.filter(|rule| rule.base.is_some_and(|base| succeeded.contains(&base))) {
+            let part = (RULES, rule.key.clone());
+            self.replaced.extend(before.contains_key(&part).then(|| (part, rule.raw.clone())));
         }
         self.removed.extend(before.into_iter().map(|(part, old)| (part, old.clone())));
     }
@@ -64,7 +74,11 @@ impl Rollback {
             Some((part, raw))
         };
         let mut kept: Vec<(Part, Document)> = parts(stored).filter_map(earlier).collect();
-        let restored = kept.iter().filter(|(part, _)| part.0 == RULES && self.changed.contains_key(part));
+        kept.retain(|(part, _)| !self.replaced.contains_key(part));
+        kept.extend(self.replaced.clone());
+        let restored = kept.iter().filter(|(part, _)| {
+            part.0 == RULES && (self.changed.contains_key(part) || self.replaced.contains_key(part))
+        });
         let references: String = restored.map(|(_, rule)| rule.as_str().to_lowercase()).collect();
         let removed = self.removed.iter().map(|(part, raw)| (part.clone(), raw));
         for (part, raw) in removed.chain(parts(stored)).filter(|(part, _)| part.0 != RULES) {

@@ -184,6 +184,12 @@ impl ArmError {
         self.codes.iter().any(|code| codes.iter().any(|known| known.eq_ignore_ascii_case(code)))
     }
 
+    /// Whether a write was refused for what it held.
+    pub(crate) fn is_about_content(&self) -> bool {
+        self.class() == ErrorClass::Invalid
+            || self.has_code(&["LinkedAuthorizationFailed", "RequestDisallowedByPolicy"])
+    }
+
     pub(crate) fn class(&self) -> ErrorClass {
         let text = self.message.to_lowercase();
         let raced = text.contains("preempted by a more recent operation") || text.contains("concurrent request");

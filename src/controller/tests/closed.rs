@@ -378,17 +378,23 @@ async fn ha_ports_over_ipv6_close_for_a_denial_while_the_service_is_refused() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_refused_remainder_of_ha_ports_holds_up_no_other_service() {
-    let mut rig = Rig::new();
-    let key = rig.serve("db", annotated(&[INTERNAL, HA_PORTS])).await;
-    rig.azure.inject(Fault::refuse(400, "Unexplained").writes().kind(Kind::LoadBalancer).body("-60011").always());
-    let mut patch = annotated(&[INVALID, (HA_PORTS.0, "false")]);
-    patch["spec"] = json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 60011}]});
-    rig.cluster.merge(&key, patch);
-    rig.wait(300).await;
-    assert!(admits(&rig, rig.address(&key), 80, INSIDER) && !admits(&rig, rig.address(&key), 22, INSIDER));
-    rig.serve("other", annotated(&[INTERNAL])).await;
-    assert!(rig.azure.count(|call| call.code.as_deref() == Some("Unexplained")) < 20);
+async fn a_refused_remainder_of_ha_ports_costs_no_listed_port_and_holds_up_no_other_service() {
+    for fault in [Fault::refuse(400, "Unexplained"), Fault::fail_operation("InternalServerError")] {
+        let mut rig = Rig::new();
+        let key = rig.serve("db", annotated(&[INTERNAL, HA_PORTS])).await;
+        rig.azure.inject(fault.writes().kind(Kind::LoadBalancer).body("-60011").always());
+        let mut patch = annotated(&[INVALID, (HA_PORTS.0, "false")]);
+        patch["spec"] = json!({"ports": [{"name": "a", "port": 80}, {"name": "b", "port": 60011}]});
+        rig.cluster.merge(&key, patch);
+        rig.azure.clear_calls();
+        for _ in 0..100 {
+            rig.wait(3).await;
+            assert!(admits(&rig, rig.address(&key), 80, INSIDER));
+        }
+        assert!(!admits(&rig, rig.address(&key), 22, INSIDER) && rig.writes().len() < 40, "{:?}", rig.writes());
+        rig.create("other", annotated(&[INTERNAL]));
+        rig.time_until(|rig| rig.azure.listeners().len() == 2).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -7,7 +7,7 @@ use super::rig::{INTERNAL, PIN, Rig, annotated, on_port};
 use super::security::{DENY_ALL, INSIDER, NO_FLOATING_IP, OUTSIDER, admits, restricted};
 use crate::model::{Kind, Protocol};
 use crate::simulator::Fault;
-use crate::simulator::json::merge;
+use crate::simulator::json::{children, merge};
 
 fn lock(rig: &Rig) {
     rig.azure.inject(Fault::refuse(409, "ScopeLocked").kind(Kind::LoadBalancer).writes().always());
@@ -176,5 +176,33 @@ async fn ports_close_while_another_load_balancer_cannot_be_read() {
         rig.azure.clear_faults();
         rig.wait(400).await;
         assert!(rig.cluster.get(&deleted).is_none() && rig.is_ready(&narrowed));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_node_port_of_an_invalid_service_is_denied_only_until_its_rule_has_gone() {
+    let mut rig = Rig::new();
+    let key = rig.serve("db", with_ports(&[INTERNAL, NO_FLOATING_IP], &[("TCP", 80), ("TCP", 81)])).await;
+    let count = |rig: &Rig| children(&rig.azure.get(&rig.settings.security_group).unwrap(), "securityRules").len();
+    lock(&rig);
+    rig.cluster.merge(&key, with_ports(&[INVALID], &[("TCP", 80)]));
+    rig.settle().await;
+    assert_eq!(count(&rig), 2);
+    rig.azure.clear_faults();
+    rig.wait(90).await;
+    assert_eq!((count(&rig), rig.azure.listeners().len()), (0, 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn ha_ports_stay_narrowed_while_their_annotation_is_unreadable() {
+    let mut rig = Rig::new();
+    let mut patch = restricted(80, &[INTERNAL, HA_PORTS]);
+    merge(&mut patch, with_ports(&[], &[("TCP", 80), ("TCP", 81)]));
+    let key = rig.serve("db", patch).await;
+    lock(&rig);
+    for value in ["false", "flase"] {
+        rig.cluster.merge(&key, with_ports(&[INVALID, (HA_PORTS.0, value)], &[("TCP", 80)]));
+        rig.settle().await;
+        assert_eq!([22, 80, 81].map(|port| admits(&rig, rig.address(&key), port, INSIDER)), [false, true, false]);
     }
 }

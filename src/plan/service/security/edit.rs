@@ -69,6 +69,7 @@ impl Edit {
                     true => {
                         format!("allows {} {} from {}", shape.protocol, shape.ports.join(","), shape.sources.join(","))
                     }
+                    false if shape.protocol != "*" => format!("denies {} {}", shape.protocol, shape.ports.join(",")),
                     false => "denies all other sources".to_owned(),
                 };
                 let verb = if destinations.is_empty() { Verb::Update } else { Verb::Add };

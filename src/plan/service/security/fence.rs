@@ -14,7 +14,7 @@ use super::edit::Edit;
 use super::wants::{self, Destinations, INTERNET, NETWORK, PROBES, Shape, is_current};
 use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
-use crate::plan::service::case::{CaseId, each};
+use crate::plan::service::case::{Case, CaseId, each};
 use crate::plan::service::survey::Survey;
 
 pub struct Fence {
@@ -76,9 +76,17 @@ impl Differ<'_, '_> {
         }
         for (key @ (base, _), rule) in stored {
             let case = cases.get(&base).map(|index| &self.cases[*index]);
+            // The rules that it guards may be out of sight, or still to come.
+            let is_needed = |case: &Case| {
+                case.frontends.is_empty()
+                    || survey.unread.is_some()
+                    || wants::restriction(case).is_some_and(|it| it.deny_others)
+            };
             if case.is_some_and(|case| case.service.paused) {
                 ports.remove(&key);
-            } else if survey.may_have_unseen_rules(base) || case.is_some_and(|case| !case.is_active()) {
+            } else if survey.may_have_unseen_rules(base)
+                || case.is_some_and(|case| !case.is_active() && is_needed(case))
+            {
                 ports.entry(key).or_default().extend(rule.ports.iter().cloned());
             }
         }
@@ -120,7 +128,7 @@ impl Differ<'_, '_> {
     }
 
     pub fn lift_fence(&mut self, case: Option<CaseId>, rule: &SecurityRule) {
-        if !self.wants.contains_key(&rule.key) && case.is_none_or(|index| self.cases[index].is_active()) {
+        if !self.wants.contains_key(&rule.key) && case.is_none_or(|index| !self.cases[index].service.paused) {
             self.edits.push(Edit::remove(rule, rule.destinations.iter().copied().collect(), Vec::from_iter(case)));
         }
     }

@@ -59,16 +59,16 @@ impl Differ<'_, '_> {
                     let Some(address) = balancer.frontend(&rule.frontend).and_then(|it| it.private_address) else {
                         continue;
                     };
-                    let mut at = its.iter().filter(|it| it.lists(&address.into()));
+                    let at = its.iter().filter(|it| it.lists(&address.into()));
                     if at.clone().next().is_none() && !is_locked_in(survey, case, balancer, rule) {
                         continue;
                     }
                     // A Service that is not served gets no port back.
                     let (protocol, port) = (rule.security_protocol(), rule.spec.frontend_port.try_into().unwrap_or(0));
-                    let stays_shut = !case.is_active() && port != 0 && at.any(|it| it.concerns(protocol, port));
+                    let stays_shut = !case.is_active() && port != 0 && at.clone().any(|it| it.concerns(protocol, port));
                     if stays_shut || !closing::may_have(case, balancer, rule) {
                         let span = if port == 0 { "*".to_owned() } else { port.to_string() };
-                        // A rule for one port of all protocols is SCTP's, which a security rule cannot tell from the others.
+                        // A security rule cannot tell SCTP from the other protocols.
                         let shares_its_port =
                             |it: &&BalancingRule| it.spec.frontend_port == i32::from(port) && it.key != rule.key;
                         let mut others =
@@ -80,6 +80,10 @@ impl Differ<'_, '_> {
                         for (protocol, transport) in [("Tcp", TransportProtocol::Tcp), ("Udp", TransportProtocol::Udp)]
                         {
                             ports.insert((case.id, protocol, address), spans_between(&remains, &transport));
+                        }
+                    } else if port == 0 && !case.is_active() {
+                        for shape in at.filter_map(|it| Shape::of(it)) {
+                            ports.insert((case.id, shape.protocol, address), BTreeSet::from_iter(shape.ports));
                         }
                     }
                 }

@@ -60,16 +60,15 @@ fn shapes(owner: &Owner, rule: &SecurityRule, sources: Vec<Vec<String>>, ports: 
 /// What closes of a Service's edits that do not fit or were refused, in groups that are each worth making alone.
 ///
 /// Nobody answers for these if ARM refuses them. So only the last group names ranges that are new to the security group,
-/// and it is left out after a failure.
+/// and it is left out after a refusal.
 pub fn closing_part(survey: &Survey, group: &SecurityGroup, case: &Case, edits: &[&Edit]) -> Vec<Vec<Edit>> {
     let serves = survey.balancers.iter().any(|balancer| !balancer.rules_of(case.service.base).is_empty());
     let Some(access) = wants::restriction(case).filter(|_| serves) else { return Vec::new() };
     let (mut removals, mut remains, mut denials, mut parts) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let refusal = survey.azure.refusal(&group.meta.id, case.service.base).map(|failed| failed.error.message());
+    let was_refused = survey.azure.failed_write(&group.meta.id).is_some_and(|it| it.error.is_about_content());
     let may_be_taken = |source: &String| {
-        range(source).is_some()
-            && survey.azure.failed_write(&group.meta.id).is_none()
-            && refusal.is_none_or(|it| !it.contains(source.as_str()))
+        range(source).is_some() && !was_refused && refusal.is_none_or(|it| !it.contains(source.as_str()))
     };
     for edit in edits {
         match (&edit.op, group.rules.iter().find(|rule| rule.name == edit.name)) {

@@ -11,7 +11,7 @@ use super::differ::{Differ, Wanted};
 use super::edit::Edit;
 use super::wants::{self, Destinations, NodeSets, Shape};
 use super::{fence, locked_in, narrow};
-use crate::intent::Access;
+use crate::intent::{Access, Goal};
 use crate::model::resource::SecurityRule;
 use crate::model::{Base, Family};
 use crate::plan::service::case::Case;
@@ -71,9 +71,18 @@ impl<'d> Differ<'d, '_> {
 
     fn narrow_address(&mut self, address: IpNet, rules: &[&SecurityRule], flows: &[&Flow], access: Option<&Access>) {
         let owners = Vec::from_iter(flows[0].case);
+        // A rule for all ports does not tell which of them close.
+        let limits = flows[0].case.filter(|_| flows[0].port == 0).and_then(|id| match &self.cases[id].service.goal {
+            Goal::Invalid(invalid) => invalid.limits.ports.as_ref(),
+            _ => None,
+        });
+        let listed = limits.map(|ports| BTreeSet::from_iter(ports.iter().map(|it| it.port.to_string())));
         for rule in rules.iter().filter(|it| it.allow && flows.iter().any(|flow| it.concerns(flow.protocol, flow.port)))
         {
-            let ports = self.claims.open_ports(flows[0].base, false, &rule.protocol, &rule.ports);
+            let mut ports = self.claims.open_ports(flows[0].base, false, &rule.protocol, &rule.ports);
+            if let Some(listed) = &listed {
+                ports = listed.iter().filter(|it| rule.concerns("*", it.parse().unwrap_or(0))).cloned().collect();
+            }
             let Some(shapes) = narrow::to(self.survey.owner, rule, access, &ports) else { continue };
             let admits_too_many = narrow::to(self.survey.owner, rule, access, &rule.ports).is_some();
             if admits_too_many || !Wanted::by(self.wants.get(&rule.key)).contains(&address) {

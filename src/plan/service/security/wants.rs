@@ -248,7 +248,7 @@ fn members(
                 || !pool.machines.is_empty() && node.vm().is_some_and(has_machine)
         })
     };
-    let is_to_join = |node: &Node| match plan {
+    let is_to_join = |node: &Node| match plan.filter(|_| survey.unread.is_none()) {
         Some(plan) if plan.mode == Mode::Addresses => {
             node.address(family).is_some_and(|it| plan.addresses.contains_key(&it))
         }
