@@ -85,7 +85,7 @@ pub fn close(balancer: &Balancer, key: &str, closing: &Closing) -> Vec<PartEdit>
         let is_tcp = *protocol == TransportProtocol::Tcp;
         let fields =
             [("protocol", json!(protocol)), ("frontendPort", json!(port)), ("backendPort", json!(backend_port))];
-        for (field, value) in fields.into_iter().chain((!is_tcp).then(|| ("enableTcpReset", json!(false)))) {
+        for (field, value) in fields.into_iter().chain((!is_tcp).then_some(("enableTcpReset", json!(false)))) {
             set_field(&mut spec, field, Some(value));
         }
         let change =

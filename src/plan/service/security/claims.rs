@@ -8,7 +8,7 @@ use hashbrown::{HashMap, HashSet};
 use ipnet::IpNet;
 
 use super::closing::{self, Closings};
-use super::{locked_in, wants};
+use super::wants;
 use crate::intent::Rule;
 use crate::model::resource::{SecurityGroup, SecurityRule};
 use crate::model::{Base, Family};
@@ -193,8 +193,7 @@ impl Claims {
                 };
                 let is_locked_in = !matches!(state, FlowState::Wanted(_))
                     && case.is_some_and(|(_, case)| {
-                        locked_in::is_locked_in(survey, case, balancer, rule)
-                            && !closing::may_have(case, balancer, rule)
+                        closing::is_locked_in(survey, case, balancer, rule) && !closing::may_have(case, balancer, rule)
                     });
                 let flow = |to, port: i32| Flow {
                     is_locked_in,

@@ -7,6 +7,7 @@ use hashbrown::{HashMap, HashSet};
 
 use super::wants;
 use crate::intent::{Goal, Port, Rule};
+use crate::inventory::FailedWrite;
 use crate::model::resource::BalancingRule;
 use crate::model::{Base, Family, Protocol, ResourceId};
 use crate::plan::service::case::{Case, Course, Why, ports};
@@ -86,6 +87,22 @@ fn is_stuck<'a>(survey: &Survey<'a>, case: &Case, balancer: &Balancer<'a>) -> bo
     !case.service.paused
         && (is_invalid || !case.is_undecided())
         && settings_check::check_cluster_name(survey, case).is_ok()
+}
+
+/// Whether Azure will not remove a rule that its default security rule admits, so that it takes a denial.
+pub fn is_locked_in(survey: &Survey, case: &Case, balancer: &Balancer, rule: &BalancingRule) -> bool {
+    let is_refused = |id: &ResourceId| survey.azure.failed_write(id).is_some_and(FailedWrite::is_worth_telling);
+    balancer.internal && is_managed(case) && (is_refused(&balancer.id) || is_refused(&balancer.rule_id(&rule.name)))
+}
+
+/// Whether azlb may write security rules for it.
+pub fn is_managed(case: &Case) -> bool {
+    let has_access = match &case.service.goal {
+        Goal::Serve(intent) => intent.access.is_some(),
+        Goal::Invalid(invalid) => invalid.limits.access.is_some(),
+        Goal::Release | Goal::Foreign => true,
+    };
+    has_access && !case.service.paused
 }
 
 /// Whether a rule carries any traffic that its Service still allows.

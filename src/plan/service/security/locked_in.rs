@@ -8,37 +8,20 @@ use std::net::IpAddr;
 use azure_mgmt_network::package_2024_03::models::TransportProtocol;
 
 use super::claims::Flow;
-use super::closing::{self, Remainder};
+use super::closing::{self, Remainder, is_locked_in, is_managed};
 use super::differ::Differ;
 use super::edit::Edit;
 use super::fence;
 use super::wants::{Destinations, Shape};
-use crate::intent::Goal;
-use crate::inventory::FailedWrite;
+use crate::model::Base;
 use crate::model::resource::{BalancingRule, SecurityRule};
-use crate::model::{Base, ResourceId};
-use crate::plan::service::case::{Case, CaseId};
-use crate::plan::service::survey::{Balancer, Survey};
+use crate::plan::service::case::CaseId;
+use crate::plan::service::survey::Survey;
 
 /// The Service whose shutter a rule is. `None` for another cluster's.
 pub fn base_of(survey: &Survey, rule: &SecurityRule) -> Option<Base> {
     let address = rule.destinations.first().filter(|_| !rule.allow)?.addr();
     survey.owner.base_of_shutter(&survey.settings.balancer_group, &rule.name, &rule.protocol, address)
-}
-
-/// Whether Azure will not remove a rule that its default security rule admits, and azlb may write for its Service.
-pub fn is_locked_in(survey: &Survey, case: &Case, balancer: &Balancer, rule: &BalancingRule) -> bool {
-    let is_refused = |id: &ResourceId| survey.azure.failed_write(id).is_some_and(FailedWrite::is_worth_telling);
-    balancer.internal && is_managed(case) && (is_refused(&balancer.id) || is_refused(&balancer.rule_id(&rule.name)))
-}
-
-fn is_managed(case: &Case) -> bool {
-    let has_access = match &case.service.goal {
-        Goal::Serve(intent) => intent.access.is_some(),
-        Goal::Invalid(invalid) => invalid.limits.access.is_some(),
-        Goal::Release | Goal::Foreign => true,
-    };
-    has_access && !case.service.paused
 }
 
 impl Differ<'_, '_> {
