@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Method;
 use serde_json::json;
 
-use super::rig::{Rig, annotated};
+use super::rig::{Rig, annotated, on_port};
 use crate::model::{Kind, Record, ServiceKey};
 use crate::simulator::Fault;
 
@@ -102,4 +102,19 @@ async fn an_additional_address_that_was_never_published_leaves_the_security_rule
     rig.cluster.merge(&key, annotated(&[(ADDITIONAL, "")]));
     rig.settle().await;
     assert!(!is_admitted(&rig) && record(&rig, &key).additional.is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_a_paused_service_inherits_is_released_though_it_never_used_it() {
+    let mut rig = Rig::new();
+    let (maker, heir) = (rig.serve("maker", json!({})).await, rig.serve("heir", on_port(81)).await);
+    let pin = |address: &str| annotated(&[("azure-load-balancer-ipv4", address)]);
+    rig.cluster.merge(&heir, annotated(&[("azlb/paused", "true")]));
+    rig.cluster.merge(&heir, pin(&rig.address(&maker).to_string()));
+    rig.remove(&maker).await;
+    rig.cluster.merge(&heir, pin(""));
+    rig.cluster.merge(&heir, annotated(&[("azlb/paused", "")]));
+    rig.settle().await;
+    rig.remove(&heir).await;
+    rig.assert_nothing_left();
 }

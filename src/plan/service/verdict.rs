@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use super::case::{Blocks, Case, CaseState, Course, Step, Why};
+use super::ownership::held;
 use super::survey::{Balancer, Obstacle, Survey};
 use crate::intent::{Goal, Recorded, Service};
 use crate::model::{Base, Problem, Record, ResourceId, ServiceKey};
@@ -140,12 +141,15 @@ fn record(survey: &Survey, case: &Case, state: &CaseState) -> Option<Record> {
         record.ports = balancers().flat_map(|it| it.rules_of(service.base)).map(|rule| rule.port()).collect();
     }
     let is_due = match &service.record {
-        _ if service.paused || !record.has_room_for(&Record::default()) => false,
+        _ if !record.has_room_for(&Record::default()) => false,
+        Recorded::Unreadable(_) => false,
+        // It has to release what it inherits, whatever it names by then.
+        stored if service.paused => (case.public_ips.iter())
+            .any(|ip| held::is_bequeathed(survey, case, ip) && stored.present().is_none_or(|it| !it.has(&ip.meta.id))),
         _ if !service.has_finalizer && !case.wanted.is_empty() => true,
         Recorded::Absent => !record.is_empty(),
         Recorded::Present(stored) if is_at_rest => record != *stored,
         Recorded::Present(stored) => lacks(stored) || !record.ports.is_subset(&stored.ports),
-        Recorded::Unreadable(_) => false,
     };
     is_due.then_some(record)
 }

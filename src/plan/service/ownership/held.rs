@@ -77,6 +77,7 @@ fn fill<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Obstacle> {
     ips.extend(case.frontends.iter().filter(|held| held.firm).filter_map(|held| held.public_ip));
     // Whoever names an address when its maker goes inherits it, and has to release it in the end.
     ips.extend(survey.public_ips_listing(service).iter().filter(|ip| survey.is_pinned_to(service, ip)));
+    ips.extend(case.frontends.iter().filter_map(|held| held.public_ip).filter(|ip| is_bequeathed(survey, case, ip)));
     ips.sort_by_key(|ip| &ip.meta.id);
     ips.dedup_by_key(|ip| &ip.meta.id);
     for ip in &ips {
@@ -90,6 +91,14 @@ fn fill<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Obstacle> {
         case.record.add(survey.frontend_id(held.place), role_on(survey, case, &held.place.frontend.name));
     }
     outcome
+}
+
+/// Whether a public IP's maker is going or gone, and leaves it to this Service.
+pub fn is_bequeathed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
+    match survey.creator(ip) {
+        Some(maker) => maker.goal == Goal::Release && maker.base != case.service.base,
+        None => survey.public_ips_listing(case.service).iter().any(|it| it.meta.id == ip.meta.id),
+    }
 }
 
 /// Its frontends, and whether it has used each rather than only naming its address.
