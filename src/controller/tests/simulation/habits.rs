@@ -1,6 +1,8 @@
 //! Dense stories. A rare fault needs several things to happen to one Service at one time, which even choices seldom
 //! bring about. In a dense story each choice tends to repeat an earlier one of its kind, so that a few Services, edits
 //! and troubles keep meeting.
+//!
+//! A long story has orphans, which hide leaks. A busy story is short, consists mostly of edits, and often has none.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +10,8 @@ use fastrand::Rng;
 
 /// Seeds from this one on tell dense stories.
 const FIRST_DENSE_SEED: u64 = 1_000_000_000;
+/// And from this one on, busy ones.
+const FIRST_BUSY_SEED: u64 = 2_000_000_000;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Choice {
@@ -25,15 +29,18 @@ pub struct Habits {
     /// `None` in an even story.
     random: Option<Rng>,
     past: BTreeMap<Choice, Vec<usize>>,
+    pub is_busy: bool,
+    pub has_restores: bool,
 }
 
 impl Habits {
     pub fn new(seed: u64) -> Self {
-        Self { random: (seed >= FIRST_DENSE_SEED).then(|| Rng::with_seed(!seed)), past: BTreeMap::new() }
+        let (random, is_busy) = ((seed >= FIRST_DENSE_SEED).then(|| Rng::with_seed(!seed)), seed >= FIRST_BUSY_SEED);
+        Self { random, past: BTreeMap::new(), is_busy, has_restores: !is_busy || seed.is_multiple_of(2) }
     }
 
     pub fn is_dense(&self) -> bool {
-        self.random.is_some()
+        self.random.is_some() && !self.is_busy
     }
 
     /// What was drawn, or an earlier choice of its kind.
@@ -41,6 +48,7 @@ impl Habits {
         let Some(random) = &mut self.random else { return drawn };
         let share = match kind {
             Choice::Step => 0.3,
+            Choice::Change | Choice::Variation if self.is_busy => 0.3,
             Choice::Service => 0.5,
             _ => 0.6,
         };

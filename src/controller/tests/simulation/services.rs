@@ -11,7 +11,7 @@ use super::wish::{Address, Extra, Port, Sources, Wish, is_private};
 use super::world::World;
 use crate::config::PoolKind;
 use crate::model::{self, Base, Family, Kind, Protocol, ServiceKey};
-use crate::simulator::json::{children, reference, text};
+use crate::simulator::json::{address, children, property, text};
 use crate::simulator::{Listener, service};
 
 /// `a` and `b` draw from the same ports, and so share security rules. `c` and `d` have ports of their own, and so can
@@ -56,7 +56,7 @@ impl World {
         match self.choose(Choice::Change, 12) {
             _ if wish.is_frozen() && self.random.bool() => (wish.paused, wish.invalid) = (false, false),
             0 | 1 if !wish.paused => return self.delete(key),
-            2 if !wish.is_frozen() && wish.balanced => return self.restore(key, wish),
+            2 if !wish.is_frozen() && wish.balanced && self.habits.has_restores => return self.restore(key, wish),
             3 if wish.balanced && self.random.bool() => wish.paused = true,
             3 if wish.balanced => wish.invalid = true,
             4 if !wish.is_frozen() => {
@@ -177,6 +177,7 @@ impl World {
         self.note_predecessor(key);
         let record = self.stored_record(key);
         let mut bases = self.inherited_bases(&record);
+        let published = self.cluster.ingress(key);
         self.cluster.restore(key);
         let mut old = self.ledger().services.remove(key).unwrap();
         bases.insert(old.base);
@@ -188,7 +189,7 @@ impl World {
                 && children(it, "loadBalancingRules").is_empty()
         });
         // Nor does anything tell it of an address that it had left, and had yet to delete.
-        let is_unused = |ip: Value| reference(&ip, "ipConfiguration").is_none();
+        let is_unused = |ip: Value| address(property(&ip, "ipAddress")).is_none_or(|it| !published.contains(&it));
         let has_leftover =
             has_leftover || record.of_kind(Kind::PublicIp).filter_map(|id| self.azure.get(id)).any(is_unused);
         self.allowances.note_orphan(key, old.base, bases, old.is_settled && !has_leftover);

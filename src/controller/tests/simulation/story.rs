@@ -34,6 +34,11 @@ impl World {
             let longest = self.choose_from(Choice::Pause, &[0, 500, 5_000, 40_000]);
             let pause = Duration::from_millis(self.random.u64(..=longest));
             self.wait(pause).await?;
+            if self.habits.is_busy {
+                self.change_service();
+                let pause = self.choose_from(Choice::Pause, &[0, 50, 2_000, 10_000]);
+                self.wait(Duration::from_millis(pause)).await?;
+            }
             match self.choose(Choice::Step, 21) {
                 0..9 => self.change_service(),
                 9..12 => self.change_machine(),
