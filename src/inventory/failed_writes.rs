@@ -36,8 +36,17 @@ impl FailedWrites {
         self.resources.get(id).is_some_and(|failed| failed.until > now)
     }
 
+    /// Whether ARM refused a write to a resource or a part of it, for the state of something that it refers to.
+    pub fn is_blocked(&self, id: &ResourceId) -> bool {
+        self.all().any(|failed| failed.error.class() == ErrorClass::Dependency && failed.id.root() == *id)
+    }
+
     pub fn deadlines(&self) -> impl Iterator<Item = Duration> {
-        self.resources.values().map(|failed| failed.until).chain(self.searches.values().flat_map(Search::deadlines))
+        self.all().map(|failed| failed.until)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &FailedWrite> {
+        self.resources.values().chain(self.searches.values().flat_map(Search::failures))
     }
 
     /// Which of the Services that wait for a shared resource go into its next write.

@@ -242,6 +242,10 @@ impl<'a> Reader<'a> {
         self.inventory.failed_writes.of_resource(id)
     }
 
+    pub fn is_blocked(&self, id: &ResourceId) -> bool {
+        self.inventory.failed_writes.is_blocked(id)
+    }
+
     /// The failure of a shared write that was traced to this Service.
     pub fn refusal(&self, id: &ResourceId, base: Base) -> Option<&'a FailedWrite> {
         self.inventory.failed_writes.of_service(id, base)

@@ -44,8 +44,8 @@ impl Search {
         self.groups.iter().any(|group| group.contains(&base))
     }
 
-    pub fn deadlines(&self) -> impl Iterator<Item = Duration> {
-        self.refused.values().chain(&self.echo).map(|failed| failed.until)
+    pub fn failures(&self) -> impl Iterator<Item = &FailedWrite> {
+        self.refused.values().chain(&self.echo)
     }
 
     /// Which of the waiting Services go into the next write.

@@ -284,6 +284,28 @@ async fn a_paused_services_failed_address_blocks_nobody() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_paused_services_failed_address_keeps_no_node_out() {
+    let mut rig = Rig::new().with_address_pools();
+    let (paused, web) = (rig.create("paused", json!({})), rig.serve("web", json!({})).await);
+    rig.cluster.merge(&paused, annotated(&[("azlb/paused", "true")]));
+    rig.azure.mark_failed(&rig.id(Kind::PublicIp, &format!("kubernetes-{}", rig.base(&paused))));
+    rig.add_vm("w3");
+    rig.settle().await;
+    rig.assert_served_by(&web, &["w1", "w2", "w3"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_service_moves_away_from_its_failed_address() {
+    let mut rig = Rig::new();
+    let (web, address) = (rig.serve("web", json!({})).await, rig.add_public_ip("mine"));
+    rig.azure.mark_failed(&rig.id(Kind::PublicIp, &format!("kubernetes-{}", rig.base(&web))));
+    rig.cluster.merge(&web, annotated(&[("azure-pip-name", "mine")]));
+    rig.settle().await;
+    assert_eq!(rig.address(&web).to_string(), address);
+    assert_eq!(rig.azure.list(Kind::PublicIp).len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn an_address_that_only_a_pin_kept_goes_with_the_pin() {
     let mut rig = Rig::new();
     let maker = rig.serve("maker", json!({})).await;

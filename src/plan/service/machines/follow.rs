@@ -276,7 +276,7 @@ impl<'a> Follower<'_, '_, 'a> {
 /// One member in the state `Failed` blocks every write to its load balancer, even one that removes its last Service.
 fn repair_nics<'a>(survey: &Survey<'a>, index: BalancerId, writes: &mut MemberWrites<'_, 'a>) {
     let (azure, balancer) = (survey.azure, &survey.balancers[index]);
-    if !survey.is_blocked(balancer) || survey.owner.class().is_some() || balancer.is_preconfigured(survey.settings) {
+    if !azure.is_blocked(&balancer.id) || survey.owner.class().is_some() || balancer.is_preconfigured(survey.settings) {
         return;
     }
     let pools = balancer.pools.values().filter(|pool| survey.is_cluster_pool(&pool.key));

@@ -88,7 +88,7 @@ fn note_absences(survey: &Survey, case: &Case, state: &mut CaseState) {
 /// has vanished, it is written as it is.
 fn unblock_balancers(survey: &Survey, writes: &mut Vec<Write>) {
     let azure = survey.azure;
-    let frontends = survey.balancers.iter().filter(|it| survey.is_blocked(it)).flat_map(Balancer::frontends);
+    let frontends = survey.balancers.iter().filter(|it| azure.is_blocked(&it.id)).flat_map(Balancer::frontends);
     let ips = frontends.filter_map(|frontend| azure.glimpse::<PublicIp>(frontend.public_ip.as_ref()?).present());
     for ip in ips.filter(|ip| {
         ip.meta.state == State::Failed

@@ -21,7 +21,7 @@ use crate::config::Settings;
 use crate::intent::Service;
 use crate::inventory::{ClusterState, Observed, Reader};
 use crate::model::resource::{Frontend, Pool, PublicIp, SecurityGroup, View};
-use crate::model::{Base, Collection, ErrorClass, Family, Kind, Owner, ResourceGroup, ResourceId, ServiceKey, tag};
+use crate::model::{Base, Collection, Family, Kind, Owner, ResourceGroup, ResourceId, ServiceKey, tag};
 
 pub struct Survey<'a> {
     pub settings: &'a Settings,
@@ -340,11 +340,6 @@ impl<'a> Survey<'a> {
         let record = self.live.get(&base).and_then(|service| service.record.present());
         let is_its = |balancer: &Balancer| record.is_none_or(|it| it.frontends().any(|id| id.is_inside(&balancer.id)));
         self.is_being_placed(base) || self.balancers.iter().any(|it| it.is_unsettled() && is_its(it))
-    }
-
-    /// Whether ARM refused a load balancer's last write for the state of something that it refers to.
-    pub fn is_blocked(&self, balancer: &Balancer) -> bool {
-        self.azure.failed_write(&balancer.id).is_some_and(|failed| failed.error.class() == ErrorClass::Dependency)
     }
 
     pub fn has_cluster_pool(&self, balancer: &Balancer) -> bool {
