@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Method;
 use serde_json::json;
 
-use super::rig::{Rig, annotated, on_port};
+use super::rig::{INTERNAL, Rig, annotated, on_port};
 use crate::model::{Kind, Record, ServiceKey};
 use crate::simulator::Fault;
 
@@ -114,6 +114,24 @@ async fn an_address_that_a_paused_service_inherits_is_released_though_it_never_u
     rig.remove(&maker).await;
     rig.cluster.merge(&heir, pin(""));
     rig.cluster.merge(&heir, annotated(&[("azlb/paused", "")]));
+    rig.settle().await;
+    rig.remove(&heir).await;
+    rig.assert_nothing_left();
+}
+
+#[tokio::test(start_paused = true)]
+async fn two_addresses_that_a_service_inherits_by_naming_them_are_both_released() {
+    let mut rig = Rig::new();
+    let makers = [rig.serve("one", json!({})).await, rig.serve("two", json!({})).await];
+    let heir = rig.create("heir", on_port(81));
+    let (pin, invalid) = ("azure-load-balancer-ipv4", "azure-load-balancer-tcp-idle-timeout");
+    for maker in &makers {
+        rig.cluster.merge(&heir, annotated(&[(pin, &rig.address(maker).to_string())]));
+        rig.settle().await;
+        rig.remove(maker).await;
+        rig.cluster.merge(&heir, annotated(&[(invalid, "soon")]));
+    }
+    rig.cluster.merge(&heir, annotated(&[(pin, ""), (invalid, ""), INTERNAL]));
     rig.settle().await;
     rig.remove(&heir).await;
     rig.assert_nothing_left();

@@ -46,7 +46,9 @@ pub fn is_contested<'a>(survey: &Survey<'a>, case: &Case<'a>, ip: &PublicIp) -> 
     };
     let is_rival =
         |other: &PublicIp| other.meta.id != ip.meta.id && are_alike(other, ip) && survey.foreign_user(other).is_none();
-    let is_chosen = case.record.role(&ip.meta.id) == Some(Role::Owner) || ip.released_by() == Some(case.service.base);
+    // What it has named is no guess either.
+    let is_chosen = matches!(case.record.role(&ip.meta.id), Some(Role::Owner | Role::Sharer))
+        || ip.released_by() == Some(case.service.base);
     // Until its group is listed, the rival that an earlier plan saw may be there still.
     let is_unsure =
         || case.record.role(&ip.meta.id) == Some(Role::Heir) && survey.azure.listed(&ip.meta.id.collection()).is_err();
