@@ -143,3 +143,21 @@ async fn a_restored_service_gets_back_the_private_address_that_it_inherited_and_
         rig.assert_served_by(key, &["w1", "w2"]);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_pool_whose_service_vanished_while_it_was_being_made_keeps_no_load_balancer() {
+    let mut rig = Rig::new().with_address_pools();
+    let web = rig.serve("web", json!({})).await;
+    rig.azure.configure(|it| it.write_time = Duration::from_secs(10)..=Duration::from_secs(10));
+    let local = rig.create("local", json!({"spec": {"ports": [{"port": 81}], "externalTrafficPolicy": "Local"}}));
+    rig.cluster.merge(&local, annotated(&[(PIN, &rig.address(&web).to_string())]));
+    let writes = |rig: &Rig| rig.writes().iter().filter(|it| it.contains("PUT load balancer")).count();
+    let before = writes(&rig);
+    rig.time_until(|rig| writes(rig) > before).await;
+    rig.cluster.restore(&local);
+    rig.cluster.merge(&local, annotated(&[(PIN, ""), INTERNAL]));
+    rig.wait(60).await;
+    [&web, &local].into_iter().for_each(|key| rig.cluster.delete(key));
+    rig.wait(120).await;
+    assert_eq!(rig.azure.list(Kind::LoadBalancer), Vec::<serde_json::Value>::new());
+}

@@ -35,7 +35,10 @@ fn names(survey: &Survey, stored: &ServiceMemory) -> BTreeMap<ResourceId, BTreeM
 
 fn pools(survey: &Survey, cases: &[Case], stored: &ServiceMemory) -> BTreeMap<ResourceId, Base> {
     let mut all = stored.pools.clone();
-    all.retain(|id, _| survey.balancer_of(id).is_none_or(|it| it.pool(id.name()).is_some() || it.is_unsettled()));
+    // A write that is under way may still bring the pool.
+    all.retain(|id, maker| {
+        survey.balancer_of(id).is_none_or(|it| it.pool(id.name()).is_some() || !survey.azure.is_settled(&it.id, *maker))
+    });
     for case in cases {
         let named = case.record.of_kind(Kind::Pool).filter(|id| survey.owner.base_of_pool(id.name()).is_none());
         all.extend(named.map(|id| (id.clone(), case.service.base)));
