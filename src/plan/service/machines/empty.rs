@@ -85,7 +85,7 @@ fn may_write_nic_of(survey: &Survey, vm: &ResourceId) -> bool {
 /// What still refers to a pool.
 struct Referrers<'a> {
     pool: ResourceId,
-    /// ARM has refused to delete the load balancer.
+    /// ARM has refused to delete the load balancer, and a machine may be the reason.
     was_refused: bool,
     models: Vec<Holder<'a>>,
     machines: Vec<Holder<'a>>,
@@ -102,7 +102,7 @@ impl<'a> Referrers<'a> {
         Self {
             pool: balancer.pool_id(pool),
             was_refused: survey.azure.failed_write(&balancer.id).is_some_and(|it| {
-                it.was_deletion && !matches!(it.error.class(), ErrorClass::Transient | ErrorClass::Throttled)
+                it.was_deletion && matches!(it.error.class(), ErrorClass::Dependency | ErrorClass::Invalid)
             }),
             models: Vec::new(),
             machines: Vec::new(),
