@@ -136,3 +136,22 @@ async fn two_addresses_that_a_service_inherits_by_naming_them_are_both_released(
     rig.remove(&heir).await;
     rig.assert_nothing_left();
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_address_stays_azlbs_though_the_write_that_hands_it_to_a_paused_service_fails() {
+    let mut rig = Rig::new();
+    let maker = rig.serve("maker", json!({})).await;
+    rig.serve("other", on_port(82)).await;
+    let heir = rig.create("heir", on_port(81));
+    let pin = ("azure-load-balancer-ipv4", &*rig.address(&maker).to_string());
+    rig.cluster.merge(&heir, annotated(&[("azlb/paused", "true"), pin]));
+    rig.azure.inject(Fault::refuse(500, "InternalServerError").writes().kind(Kind::PublicIp).times(4));
+    rig.cluster.merge(&maker, annotated(&[INTERNAL]));
+    rig.wait(60).await;
+    rig.cluster.merge(&heir, annotated(&[("azlb/paused", "")]));
+    rig.settle().await;
+    for key in rig.cluster.services() {
+        rig.remove(&key).await;
+    }
+    rig.assert_nothing_left();
+}

@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+use super::ours::{Found, is_ours};
 use super::{format_1, owed, settings_check};
 use crate::intent::{Goal, Recorded, Service};
 use crate::model::resource::{LoadBalancer, PrivateLinkService, PublicIp};
@@ -76,8 +77,9 @@ fn fill<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Obstacle> {
     }
     ips.extend(case.frontends.iter().filter(|held| held.firm).filter_map(|held| held.public_ip));
     // Whoever names an address when its maker goes inherits it, and has to release it in the end.
-    ips.extend(survey.public_ips_listing(service).iter().filter(|ip| survey.is_pinned_to(service, ip)));
-    ips.extend(case.frontends.iter().filter_map(|held| held.public_ip).filter(|ip| is_bequeathed(survey, case, ip)));
+    ips.extend(
+        survey.pinned_public_ips(service).filter(|ip| lists(survey, ip, service) || is_bequeathed(survey, case, ip)),
+    );
     ips.sort_by_key(|ip| &ip.meta.id);
     ips.dedup_by_key(|ip| &ip.meta.id);
     for ip in &ips {
@@ -93,12 +95,18 @@ fn fill<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Obstacle> {
     outcome
 }
 
-/// Whether a public IP's maker is going or gone, and leaves it to this Service.
+/// Whether a public IP's maker is going, gone or done with it, and leaves it to this Service.
 pub fn is_bequeathed(survey: &Survey, case: &Case, ip: &PublicIp) -> bool {
     match survey.creator(ip) {
-        Some(maker) => maker.goal == Goal::Release && maker.base != case.service.base,
-        None => survey.public_ips_listing(case.service).iter().any(|it| it.meta.id == ip.meta.id),
+        Some(maker) if maker.base == case.service.base => false,
+        Some(maker) if maker.goal == Goal::Release => true,
+        Some(_) => is_ours(survey, Found::PublicIp(ip)) && !survey.frontend_by_public_ip.contains_key(&ip.meta.id),
+        None => lists(survey, ip, case.service),
     }
+}
+
+fn lists(survey: &Survey, ip: &PublicIp, service: &Service) -> bool {
+    survey.public_ips_listing(service).iter().any(|it| it.meta.id == ip.meta.id)
 }
 
 /// Its frontends, and whether it has used each rather than only naming its address.

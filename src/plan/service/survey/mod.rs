@@ -273,6 +273,13 @@ impl<'a> Survey<'a> {
         names.map(move |name| self.public_ip_group(service).resource(Kind::PublicIp, name))
     }
 
+    /// Those among the known public IPs that a Service selects, by name or by address.
+    pub fn pinned_public_ips(&self, service: &'a Service) -> impl Iterator<Item = &'a PublicIp> {
+        let by_address =
+            service.selection.addresses.values().filter_map(|it| self.public_ip_by_address.get(it).copied());
+        by_address.chain(self.named_public_ips(service).filter_map(|id| self.azure.glimpse(&id).present()))
+    }
+
     pub fn is_pinned_to(&self, service: &'a Service, ip: &PublicIp) -> bool {
         service.selection.addresses.values().any(|address| Some(*address) == ip.address)
             || self.named_public_ips(service).any(|id| id == ip.meta.id)
