@@ -155,3 +155,23 @@ async fn an_address_stays_azlbs_though_the_write_that_hands_it_to_a_paused_servi
     }
     rig.assert_nothing_left();
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_adopted_private_address_stays_when_its_maker_is_a_load_balancer_again() {
+    let mut rig = Rig::new();
+    let (maker, heir) = (rig.serve("maker", annotated(&[INTERNAL])).await, rig.create("heir", on_port(81)));
+    let (pin, address) = ("azure-load-balancer-ipv4", rig.address(&maker));
+    rig.cluster.merge(&heir, annotated(&[INTERNAL, (pin, &address.to_string())]));
+    let steps = [
+        (&maker, json!({"spec": {"type": "ClusterIP"}})),
+        (&heir, annotated(&[(pin, "")])),
+        (&maker, json!({"spec": {"type": "LoadBalancer"}})),
+    ];
+    for (key, patch) in steps {
+        rig.settle().await;
+        rig.cluster.merge(key, patch);
+    }
+    rig.settle().await;
+    assert!(rig.is_ready(&maker) && rig.is_ready(&heir));
+    assert_eq!(rig.address(&heir), address);
+}

@@ -7,7 +7,7 @@ use hashbrown::{HashMap, HashSet};
 use super::address;
 use crate::intent::{Exposure, Intent};
 use crate::model::resource::{Frontend, Subnet};
-use crate::model::{Base, Family, ResourceId};
+use crate::model::{Base, Family, ResourceId, Role};
 use crate::plan::service::case::{Case, CaseState, Front, HeldFrontend, Site, Target};
 use crate::plan::service::ownership::{Found, is_ours};
 use crate::plan::service::survey::{BalancerId, Groups, Obstacle, Place, Survey};
@@ -46,7 +46,10 @@ fn private<'a>(
         match (pinned, frontend.base) {
             (Some(address), _) => held.address == Some(address) && (chosen.is_none() || is_in_subnet(frontend)),
             (None, Some(base)) => {
-                fits(frontend) && (base == case.service.base || held.firm && !survey.live.contains_key(&base))
+                // It may have been adopted while its maker was no LoadBalancer.
+                let was_adopted = || case.record.role(&survey.frontend_id(held.place)) == Some(Role::Owner);
+                fits(frontend)
+                    && (base == case.service.base || held.firm && (!survey.live.contains_key(&base) || was_adopted()))
             }
             (None, None) => false,
         }
