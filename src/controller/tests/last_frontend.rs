@@ -126,3 +126,15 @@ async fn a_deletion_that_meets_another_operation_is_not_blamed_on_a_dying_instan
     rig.remove(&key).await;
     rig.assert_nothing_left();
 }
+
+#[tokio::test(start_paused = true)]
+async fn an_address_that_outlasts_its_service_is_not_retained_against_its_last_word() {
+    let mut rig = Rig::new();
+    let key = rig.serve("web", annotated(&[RETAIN])).await;
+    add_foreign_pool(&rig);
+    rig.stop().await;
+    rig.cluster.merge(&key, annotated(&[(RETAIN.0, "")]));
+    rig.remove(&key).await;
+    rig.serve("api", json!({})).await;
+    assert_eq!(rig.azure.list(Kind::PublicIp).len(), 1);
+}

@@ -57,9 +57,11 @@ impl<'a> Job<'_, 'a> {
 
     pub fn delete(&mut self, ip: &'a PublicIp, security: &Security) -> Option<Write> {
         let (survey, leavers) = (self.survey, &self.interest.leavers);
-        // Its frontend goes first.
-        if survey.frontend_by_public_ip.contains_key(self.id) {
-            return None;
+        // Its frontend goes first. A last one may outlast the Service, whose word on `Retain` has to be stored by then.
+        if let Some(place) = survey.frontend_by_public_ip.get(self.id) {
+            let is_closed = survey.balancers[place.balancer].rules_on(place.frontend).is_empty();
+            let is_waived = ip.meta.tags.list(tag::RETAINED_FOR).any(|key| self.is_waived(key));
+            return (is_closed && is_waived).then(|| self.update(ip))?;
         }
         for index in leavers {
             let state = &mut self.states[*index];
