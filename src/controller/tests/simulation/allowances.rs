@@ -37,7 +37,10 @@ impl Allowances {
         } else {
             self.replaced.retain(|_, its| its != key);
         }
-        self.orphans.extend(held.into_iter().map(|base| (base, key.clone())));
+        // What it shared with another orphan stays that one's.
+        for base in held {
+            self.orphans.entry(base).or_insert_with(|| key.clone());
+        }
     }
 
     /// A restored Service that changes before it settles may no longer match what it left.
