@@ -104,6 +104,10 @@ impl<'c, 'a> Comparison<'c, 'a> {
             || facts.service(frontend.base).is_some()
             || facts.has_returned(&self.old.meta.id, frontend.base)
             || !facts.recorders(&frontend_id(self.old, frontend)).is_empty()
+            || facts
+                .retainers(&frontend_id(self.old, frontend))
+                .iter()
+                .any(|key| facts.cluster.services.contains_key(*key))
             || facts.is_being_left(&frontend.name)
             || facts.selectors(facts.address_of(frontend), id).next().is_some()
             || listed.any(|name| facts.live(name).is_some())

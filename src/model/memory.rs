@@ -26,8 +26,17 @@ pub struct ServiceMemory {
     pub pools: BTreeMap<ResourceId, Base>,
     /// The public IPs and private frontends that wait for a Service of this name to return.
     pub retained: BTreeMap<ServiceKey, BTreeSet<ResourceId>>,
+    /// The part of that which the last Service of each name had retained itself, and which bears another's base.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub retainers: BTreeMap<ServiceKey, Retainer>,
     /// What released Services had to leave behind, because Azure keeps a load balancer's last frontend.
     pub leftovers: BTreeMap<Base, Leftover>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retainer {
+    pub base: Base,
+    pub ids: BTreeSet<ResourceId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -23,7 +23,7 @@ pub use document::{Document, Precondition, RawObject};
 pub use error::{ArmError, ErrorClass};
 pub use id::{Collection, InvalidId, Kind, ResourceGroup, ResourceId};
 pub use limit::{Limit, Usage};
-pub use memory::{Leftover, Memory, NodeMemory, ServiceMemory};
+pub use memory::{Leftover, Memory, NodeMemory, Retainer, ServiceMemory};
 pub use net::{Family, Protocol, is_private};
 pub use node::{EXCLUDE_LABEL, EndpointSlice, Namespace, Node, Provider};
 pub use node_detail::{NodeDetail, Taint};

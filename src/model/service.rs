@@ -63,6 +63,11 @@ impl Base {
         name.split('-').skip(1).filter(|part| part.len() == BASE_LENGTH).find_map(Self::leading)
     }
 
+    /// The base in the name of a frontend or a public IP.
+    pub fn of_maker(name: &str) -> Option<Self> {
+        Self::leading(name).or_else(|| Self::within(name))
+    }
+
     pub fn as_str(&self) -> &str {
         std::str::from_utf8(&self.0).unwrap_or_default()
     }

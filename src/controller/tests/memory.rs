@@ -161,3 +161,22 @@ async fn a_pool_whose_service_vanished_while_it_was_being_made_keeps_no_load_bal
     rig.wait(120).await;
     assert_eq!(rig.azure.list(Kind::LoadBalancer), Vec::<serde_json::Value>::new());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_sharer_that_was_no_load_balancer_for_a_while_still_releases_what_it_retained() {
+    for place in [(INTERNAL.0, "true"), (INTERNAL.0, "")] {
+        let mut rig = Rig::new();
+        let (maker, sharer) = (rig.serve("maker", annotated(&[place])).await, rig.create("sharer", on_port(81)));
+        rig.cluster.merge(&sharer, annotated(&[place, RETAIN, (PIN, &rig.address(&maker).to_string())]));
+        rig.settle().await;
+        rig.cluster.merge(&sharer, json!({"spec": {"type": "ClusterIP"}}));
+        rig.settle().await;
+        rig.cluster.merge(&sharer, annotated(&[(RETAIN.0, ""), (PIN, "")]));
+        rig.cluster.merge(&sharer, json!({"spec": {"type": "LoadBalancer"}}));
+        rig.start().await;
+        rig.settle().await;
+        rig.remove(&maker).await;
+        rig.remove(&sharer).await;
+        rig.assert_nothing_left();
+    }
+}

@@ -7,14 +7,16 @@ use super::ownership::owed;
 use super::survey::Survey;
 use crate::inventory::Observed;
 use crate::model::resource::{PublicIp, View};
-use crate::model::{Base, Kind, Leftover, ResourceId, ServiceKey, ServiceMemory, tag};
+use crate::model::{Base, Kind, Leftover, ResourceId, Retainer, ServiceKey, ServiceMemory, tag};
 
 /// What lies on other load balancers than the settings name stays as it is, since the settings may be wrong.
 pub fn plan(survey: &Survey, cases: &[Case], states: &[CaseState], stored: &ServiceMemory) -> ServiceMemory {
+    let retained = retained(survey, cases, stored);
     ServiceMemory {
         names: names(survey, stored),
         pools: pools(survey, cases, stored),
-        retained: retained(survey, cases, stored),
+        retainers: retainers(survey, cases, stored, &retained),
+        retained,
         leftovers: leftovers(cases, states, stored),
     }
 }
@@ -81,6 +83,29 @@ fn retained(survey: &Survey, cases: &[Case], stored: &ServiceMemory) -> BTreeMap
     all
 }
 
+/// A Service that is a `LoadBalancer` again has no record, and finds only what bears its own base.
+fn retainers(
+    survey: &Survey,
+    cases: &[Case],
+    stored: &ServiceMemory,
+    retained: &BTreeMap<ServiceKey, BTreeSet<ResourceId>>,
+) -> BTreeMap<ServiceKey, Retainer> {
+    let mut all = stored.retainers.clone();
+    for case in cases.iter().filter(|case| case.is_released() && case.service.retain) {
+        let base = case.service.base;
+        let ids = case.record.ids().filter(|id| Base::of_maker(id.name()) != Some(base)).cloned().collect();
+        all.insert(case.service.key.clone(), Retainer { base, ids });
+    }
+    all.retain(|key, Retainer { ids, .. }| {
+        ids.retain(|id| match id.kind() {
+            Kind::PublicIp => !is_spent(survey, key, id),
+            _ => retained.get(key).is_some_and(|all| all.contains(id)),
+        });
+        !ids.is_empty()
+    });
+    all
+}
+
 fn is_spent(survey: &Survey, key: &ServiceKey, id: &ResourceId) -> bool {
     if id.kind() != Kind::PublicIp {
         return survey.balancer_of(id).is_some() && survey.place_of(id).is_none();
@@ -117,5 +142,7 @@ fn leftovers(cases: &[Case], states: &[CaseState], stored: &ServiceMemory) -> BT
 /// Whether all that the memory has to know of a Service is stored, so that its finalizer may go.
 pub fn is_stored(case: &Case, wanted: &ServiceMemory, stored: &ServiceMemory) -> bool {
     let (key, base) = (&case.service.key, &case.service.base);
-    wanted.retained.get(key) == stored.retained.get(key) && wanted.leftovers.get(base) == stored.leftovers.get(base)
+    wanted.retained.get(key) == stored.retained.get(key)
+        && wanted.retainers.get(key) == stored.retainers.get(key)
+        && wanted.leftovers.get(base) == stored.leftovers.get(base)
 }

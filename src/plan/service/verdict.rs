@@ -157,7 +157,6 @@ fn record(survey: &Survey, case: &Case, state: &CaseState) -> Option<Record> {
 /// What a Service has left to a sharer, or retained, still bears its name, so every plan finds it. Only a plan that has
 /// read everything sees that it was left, and storing it before would cost two patches at each start.
 fn may_have_left(case: &Case, id: &ResourceId) -> bool {
-    let maker = Base::leading(id.name()).or_else(|| Base::within(id.name()));
     let is_due = matches!(case.course, Course::Keep(Why::Unrecorded) | Course::Release { .. }) || case.wanted.has(id);
-    maker == Some(case.service.base) && !is_due
+    Base::of_maker(id.name()) == Some(case.service.base) && !is_due
 }

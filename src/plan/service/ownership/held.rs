@@ -42,9 +42,13 @@ fn fill<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Obstacle> {
     for id in survey.balancers.iter().flat_map(|balancer| format_1::leaving(survey, balancer, base)) {
         case.record.add(id, Role::Sharer);
     }
-    // What it had to leave behind when it was last released is its own again.
-    let leftover = survey.cluster.memory.as_ref().and_then(|memory| memory.services.leftovers.get(&base));
-    leftover.iter().flat_map(|it| &it.held.held).for_each(|(id, role)| case.record.add(id.clone(), *role));
+    // What it retained or had to leave behind when it was last released is its own again.
+    if let Some(memory) = survey.cluster.memory.as_ref().map(|memory| &memory.services) {
+        let (leftover, retainer) = (memory.leftovers.get(&base), memory.retainers.get(&service.key));
+        leftover.iter().flat_map(|it| &it.held.held).for_each(|(id, role)| case.record.add(id.clone(), *role));
+        let retained = retainer.filter(|it| it.base == base).into_iter().flat_map(|it| &it.ids);
+        retained.for_each(|id| case.record.add(id.clone(), Role::Sharer));
+    }
     // Its frontend may have a link under another name than it would choose.
     let is_unread =
         |id: &ResourceId| survey.azure.known::<PrivateLinkService>(id).is_unknown() && survey.azure.is_awaited(id);
