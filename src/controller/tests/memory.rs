@@ -180,3 +180,14 @@ async fn a_sharer_that_was_no_load_balancer_for_a_while_still_releases_what_it_r
         rig.assert_nothing_left();
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_service_retains_no_private_address_that_it_has_only_named() {
+    let mut rig = Rig::new();
+    let (maker, other) = (rig.serve("maker", annotated(&[INTERNAL])).await, rig.serve("other", on_port(81)).await);
+    rig.stop().await;
+    rig.cluster.merge(&other, annotated(&[INTERNAL, RETAIN, (PIN, &rig.address(&maker).to_string())]));
+    rig.cluster.delete(&other);
+    rig.remove(&maker).await;
+    assert_eq!(rig.azure.list(Kind::LoadBalancer), Vec::<serde_json::Value>::new());
+}
