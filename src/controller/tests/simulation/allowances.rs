@@ -5,6 +5,7 @@ use std::net::IpAddr;
 
 use super::ledger::Verdict;
 use super::marks::FOREIGN;
+use super::services::LONER;
 use super::wish::{Wish, is_private};
 use crate::model::{Base, Family, ServiceKey};
 use crate::simulator::Listener;
@@ -78,6 +79,11 @@ impl Allowances {
         let old =
             self.returned.get(key).and_then(|base| listeners.iter().find(|it| Base::leading(&it.rule) == Some(*base)));
         old.map_or(Ok(()), |listener| Err(format!("left the rule {} of its former self", listener.rule)))
+    }
+
+    /// An orphan keeps serving, on its additional address too.
+    pub fn may_have_orphaned_additional(&self) -> bool {
+        self.orphans.values().any(|key| key.name() == LONER)
     }
 
     pub fn excuses(&self, name: &str) -> bool {

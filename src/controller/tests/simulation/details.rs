@@ -120,7 +120,8 @@ impl World {
         };
         let is_named = |address: &IpAddr| rules.iter().any(|rule| names(rule, address));
         if wish.has(Extra::OwnSecurity) {
-            return expect("entry in the security group", published.iter().chain([&ADDITIONAL]).any(is_named), false);
+            let additional = (!self.allowances.may_have_orphaned_additional()).then_some(&ADDITIONAL);
+            return expect("entry in the security group", published.iter().chain(additional).any(is_named), false);
         }
         let is_restricted = wish.sources != Sources::Anyone;
         if wish.has(Extra::Additional) && wish.families.contains(&Family::V4) && (is_restricted || !wish.internal) {

@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::allowances::Allowances;
 use super::ledger::Verdict;
-use super::services::LONER;
 use super::wish::{ADDITIONAL, USER_IP};
 use super::world::World;
 use crate::model::{Base, Family, Kind, ServiceKey, tag};
@@ -100,7 +99,7 @@ impl World {
         }
         let orphaned_nodes = allowances.orphans.values().any(|key| allowances.ever_without_floating_ip.contains(key));
         destinations.extend(self.fleet.addresses(!orphaned_nodes));
-        destinations.extend(allowances.orphans.values().any(|key| key.name() == LONER).then_some(ADDITIONAL));
+        destinations.extend(allowances.may_have_orphaned_additional().then_some(ADDITIONAL));
         let group = self.azure.get(&self.settings.security_group).unwrap();
         for rule in children(&group, "securityRules").iter().filter(|rule| !allowances.excuses(text(&rule["name"]))) {
             let mut named = one_or_many(rule, "destinationAddressPrefix", "destinationAddressPrefixes").into_iter();

@@ -203,10 +203,14 @@ impl World {
         conditions.iter().find_map(|it| model::Record::of_any_uid(&it.message)).unwrap_or_default()
     }
 
-    /// Those of the frontends that a Service has from Services that are gone.
+    /// Those of the frontends that a Service has from Services that are gone, or are no LoadBalancers.
     fn inherited_bases(&self, record: &model::Record) -> BTreeSet<Base> {
         let bases = record.frontends().filter_map(|id| Base::leading(id.name()));
-        bases.filter(|base| self.ledger().services.values().all(|it| it.base != *base || it.deleted)).collect()
+        bases
+            .filter(|base| {
+                self.ledger().services.values().all(|it| it.base != *base || it.deleted || !it.wish.balanced)
+            })
+            .collect()
     }
 
     pub fn open_record(&mut self, key: &ServiceKey, wish: Wish, held: BTreeMap<Family, IpAddr>) {
