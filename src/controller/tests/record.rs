@@ -5,7 +5,7 @@ use std::time::Duration;
 use http::Method;
 use serde_json::json;
 
-use super::rig::{INTERNAL, Rig, annotated, on_port};
+use super::rig::{INTERNAL, RETAIN, Rig, annotated, on_port};
 use crate::model::{Kind, Record, ServiceKey};
 use crate::simulator::Fault;
 
@@ -174,4 +174,25 @@ async fn an_adopted_private_address_stays_when_its_maker_is_a_load_balancer_agai
     rig.settle().await;
     assert!(rig.is_ready(&maker) && rig.is_ready(&heir));
     assert_eq!(rig.address(&heir), address);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_released_service_that_another_finalizer_keeps_costs_no_patch() {
+    for place in [(INTERNAL.0, "true"), (INTERNAL.0, "")] {
+        let mut rig = Rig::new();
+        let key = rig.serve("web", annotated(&[place, RETAIN])).await;
+        let address = rig.address(&key);
+        rig.cluster.update(&key, |it| it.metadata.finalizers.get_or_insert_default().push("example.com/hold".into()));
+        rig.cluster.delete(&key);
+        rig.settle().await;
+        assert_eq!(rig.cluster.get(&key).unwrap().metadata.finalizers.unwrap(), ["example.com/hold"]);
+        let patches = rig.cluster.patches().len();
+        rig.wait(70).await;
+        rig.start().await;
+        rig.settle().await;
+        assert_eq!(rig.cluster.patches().len(), patches);
+        rig.cluster.force_delete(&key);
+        rig.serve("web", annotated(&[place])).await;
+        assert_eq!(rig.address(&key), address);
+    }
 }

@@ -147,7 +147,7 @@ fn record(survey: &Survey, case: &Case, state: &CaseState) -> Option<Record> {
         stored if service.paused => (case.public_ips.iter())
             .any(|ip| held::is_bequeathed(survey, case, ip) && stored.present().is_none_or(|it| !it.has(&ip.meta.id))),
         _ if !service.has_finalizer && !case.wanted.is_empty() => true,
-        Recorded::Absent => !record.is_empty(),
+        Recorded::Absent => !record.is_empty() && (service.has_finalizer || service.goal != Goal::Release),
         Recorded::Present(stored) if is_at_rest => record != *stored,
         Recorded::Present(stored) => lacks(stored) || !record.ports.is_subset(&stored.ports),
     };

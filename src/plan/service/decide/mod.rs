@@ -119,7 +119,8 @@ fn check_spelling(case: &Case, target: &Target) -> Result<(), Obstacle> {
 }
 
 fn release<'a>(survey: &Survey<'a>, case: &Case<'a>, state: &mut CaseState) -> Result<Course<'a>, Obstacle> {
-    if !held::is_recorded(survey, case, &Record::default()) {
+    // Somebody else's finalizer may keep a Service that is released. What it retains needs no new record.
+    if case.service.has_finalizer && !held::is_recorded(survey, case, &Record::default()) {
         return Ok(Course::Keep(Why::Unrecorded));
     }
     let disowns_status = settings_check::check_release(survey, case, state)?;
