@@ -191,3 +191,16 @@ async fn a_service_retains_no_private_address_that_it_has_only_named() {
     rig.remove(&maker).await;
     assert_eq!(rig.azure.list(Kind::LoadBalancer), Vec::<serde_json::Value>::new());
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_successor_that_is_never_served_leaves_a_private_address_retained() {
+    let mut rig = Rig::new();
+    let key = rig.serve("db", annotated(&[INTERNAL, RETAIN])).await;
+    let address = rig.address(&key);
+    rig.remove(&key).await;
+    rig.create("db", annotated(&[RETAIN, (PIN, &address.to_string())]));
+    rig.settle().await;
+    assert!(!rig.is_ready(&key));
+    rig.remove(&key).await;
+    assert!(rig.azure.allocated().contains(&address));
+}

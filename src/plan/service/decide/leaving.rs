@@ -67,11 +67,15 @@ pub fn find<'a>(survey: &Survey<'a>, cases: &[Case<'a>]) -> LeavingFrontends<'a>
         let (balancer, frontend) = (&survey.balancers[key.0], entry.held.place.frontend);
         let is_leavers = |base| entry.leavers.iter().any(|index| Some(cases[*index].service.base) == base);
         let leavers = || entry.leavers.iter().map(|index| &cases[*index]);
+        let retains = |case: &Case| case.is_released() && case.service.retain;
         let has_used = |case: &Case| case.frontends.iter().any(|it| it.firm && it.place.key() == *key);
         // A Service that goes has the last word on what is retained under its own name.
-        let is_retained = frontend.public_ip.is_none()
-            && leavers().any(|case| case.is_released() && case.service.retain && has_used(case))
-            || retainers.get(key).into_iter().flatten().any(|name| leavers().all(|case| case.service.key != **name));
+        let is_retained = frontend.public_ip.is_none() && leavers().any(|case| retains(case) && has_used(case))
+            || retainers
+                .get(key)
+                .into_iter()
+                .flatten()
+                .any(|name| leavers().all(|case| case.service.key != **name || retains(case)));
         entry.is_needed = frontend.base.is_none()
             || is_retained
             || needed.contains(key)
