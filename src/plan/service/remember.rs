@@ -7,7 +7,7 @@ use super::ownership::owed;
 use super::survey::Survey;
 use crate::inventory::Observed;
 use crate::model::resource::{PublicIp, View};
-use crate::model::{Base, Kind, Leftover, ResourceId, Retainer, ServiceKey, ServiceMemory, tag};
+use crate::model::{Base, Kind, Leftover, ResourceId, Retainer, Role, ServiceKey, ServiceMemory, tag};
 
 /// What lies on other load balancers than the settings name stays as it is, since the settings may be wrong.
 pub fn plan(survey: &Survey, cases: &[Case], states: &[CaseState], stored: &ServiceMemory) -> ServiceMemory {
@@ -93,8 +93,13 @@ fn retainers(
     let mut all = stored.retainers.clone();
     for case in cases.iter().filter(|case| case.is_released() && case.service.retain) {
         let base = case.service.base;
-        let ids = case.record.ids().filter(|id| Base::of_maker(id.name()) != Some(base)).cloned().collect();
-        all.insert(case.service.key.clone(), Retainer { base, ids });
+        // An heir finds both of its rivals by their tags again.
+        let held = case
+            .record
+            .held
+            .iter()
+            .filter(|(id, role)| Base::of_maker(id.name()) != Some(base) && **role != Role::Heir);
+        all.insert(case.service.key.clone(), Retainer { base, ids: held.map(|(id, _)| id.clone()).collect() });
     }
     all.retain(|key, Retainer { ids, .. }| {
         ids.retain(|id| match id.kind() {

@@ -47,7 +47,8 @@ fn fill<'a>(survey: &Survey<'a>, case: &mut Case<'a>) -> Result<(), Obstacle> {
         let (leftover, retainer) = (memory.leftovers.get(&base), memory.retainers.get(&service.key));
         leftover.iter().flat_map(|it| &it.held.held).for_each(|(id, role)| case.record.add(id.clone(), *role));
         let retained = retainer.filter(|it| it.base == base).into_iter().flat_map(|it| &it.ids);
-        retained.for_each(|id| case.record.add(id.clone(), Role::Sharer));
+        // Removing the record has to free a Service of what azlb may not read.
+        retained.filter(|id| !survey.azure.may_not_read(id)).for_each(|id| case.record.add(id.clone(), Role::Sharer));
     }
     // Its frontend may have a link under another name than it would choose.
     let is_unread =
