@@ -297,7 +297,9 @@ async fn a_paused_services_failed_address_keeps_no_node_out() {
 #[tokio::test(start_paused = true)]
 async fn a_service_moves_away_from_its_failed_address() {
     let mut rig = Rig::new();
-    let (web, address) = (rig.serve("web", json!({})).await, rig.add_public_ip("mine"));
+    // A restricted Service gets its new frontend beside the old one.
+    let restricted = json!({"spec": {"loadBalancerSourceRanges": ["192.0.2.0/24"]}});
+    let (web, address) = (rig.serve("web", restricted).await, rig.add_public_ip("mine"));
     rig.azure.mark_failed(&rig.id(Kind::PublicIp, &format!("kubernetes-{}", rig.base(&web))));
     rig.cluster.merge(&web, annotated(&[("azure-pip-name", "mine")]));
     rig.settle().await;

@@ -119,12 +119,16 @@ async fn the_last_service_does_not_wait_for_one_that_needs_its_quota() {
 async fn a_deletion_that_meets_another_operation_is_not_blamed_on_a_dying_instance() {
     let mut rig = Rig::empty().with_address_pools();
     rig.add_scale_set(ScaleSet::named("main"), 2);
-    let key = rig.serve("web", json!({})).await;
+    let key = rig.serve("web", annotated(&[INTERNAL])).await;
     rig.azure.begin_deleting(&rig.vm_of("main000001"));
     rig.start().await;
-    rig.azure.inject(Fault::refuse(409, "AnotherOperationInProgress").method(Method::DELETE).kind(Kind::LoadBalancer));
-    rig.remove(&key).await;
-    rig.assert_nothing_left();
+    rig.settle().await;
+    // The rules close after the first refusal, so it is the second that finds nothing else to write.
+    rig.azure.inject(Fault::refuse(409, "AnotherOperationInProgress").method(Method::DELETE).times(2));
+    rig.cluster.merge(&key, annotated(&[(INTERNAL.0, "")]));
+    rig.settle().await;
+    assert!(rig.is_ready(&key));
+    assert_eq!(rig.azure.list(Kind::LoadBalancer).len(), 1);
 }
 
 #[tokio::test(start_paused = true)]

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::rig::{INTERNAL, PIN, RETAIN, Rig, annotated, on_port};
 use crate::model::Kind;
-use crate::simulator::Fault;
+use crate::simulator::{Fault, ScaleSet};
 
 const NO_FLOATING_IP: (&str, &str) = ("azure-disable-load-balancer-floating-ip", "true");
 
@@ -146,14 +146,13 @@ async fn a_restored_service_gets_back_the_private_address_that_it_inherited_and_
 
 #[tokio::test(start_paused = true)]
 async fn a_pool_whose_service_vanished_while_it_was_being_made_keeps_no_load_balancer() {
-    let mut rig = Rig::new().with_address_pools();
+    let mut rig = Rig::empty().with_two_balancers();
+    ["main", "edge"].into_iter().for_each(|name| _ = rig.add_scale_set(ScaleSet::named(name), 1));
     let web = rig.serve("web", json!({})).await;
     rig.azure.configure(|it| it.write_time = Duration::from_secs(10)..=Duration::from_secs(10));
     let local = rig.create("local", json!({"spec": {"ports": [{"port": 81}], "externalTrafficPolicy": "Local"}}));
     rig.cluster.merge(&local, annotated(&[(PIN, &rig.address(&web).to_string())]));
-    let writes = |rig: &Rig| rig.writes().iter().filter(|it| it.contains("PUT load balancer")).count();
-    let before = writes(&rig);
-    rig.time_until(|rig| writes(rig) > before).await;
+    rig.time_until(|rig| rig.writes().iter().any(|it| it.ends_with("PUT load balancer kubernetes: 200"))).await;
     rig.cluster.restore(&local);
     rig.cluster.merge(&local, annotated(&[(PIN, ""), INTERNAL]));
     rig.wait(60).await;
