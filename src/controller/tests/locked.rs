@@ -31,7 +31,7 @@ async fn the_security_group_closes_what_a_locked_load_balancer_cannot() {
         let address = rig.address(&deleted);
         assert!(admits(&rig, address, 80, INSIDER));
 
-        rig.azure.inject(Fault::refuse(409, "ScopeLocked").kind(Kind::LoadBalancer).writes().always());
+        lock(&rig);
         rig.cluster.update(&idle, |it| {
             it.metadata
                 .annotations
@@ -81,7 +81,7 @@ async fn ranges_narrow_while_a_rule_cannot_be_rerouted() {
     for (before, after) in [("", "true"), ("true", "")] {
         let mut rig = Rig::new();
         let key = rig.serve("web", annotated(&[(NO_FLOATING_IP.0, before)])).await;
-        rig.azure.inject(Fault::refuse(409, "ScopeLocked").writes().kind(Kind::LoadBalancer).always());
+        lock(&rig);
         let mut patch = annotated(&[(NO_FLOATING_IP.0, after)]);
         merge(&mut patch, ranges(&["192.0.2.0/24"]));
         rig.cluster.merge(&key, patch);

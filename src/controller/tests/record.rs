@@ -5,7 +5,8 @@ use std::time::Duration;
 use http::Method;
 use serde_json::json;
 
-use super::rig::{INTERNAL, RETAIN, Rig, annotated, on_port};
+use super::closed::INVALID;
+use super::rig::{INTERNAL, PIN, RETAIN, Rig, annotated, on_port};
 use crate::model::{Kind, Record, ServiceKey};
 use crate::simulator::Fault;
 
@@ -108,7 +109,7 @@ async fn an_additional_address_that_was_never_published_leaves_the_security_rule
 async fn an_address_that_a_paused_service_inherits_is_released_though_it_never_used_it() {
     let mut rig = Rig::new();
     let (maker, heir) = (rig.serve("maker", json!({})).await, rig.serve("heir", on_port(81)).await);
-    let pin = |address: &str| annotated(&[("azure-load-balancer-ipv4", address)]);
+    let pin = |address: &str| annotated(&[(PIN, address)]);
     rig.cluster.merge(&heir, annotated(&[("azlb/paused", "true")]));
     rig.cluster.merge(&heir, pin(&rig.address(&maker).to_string()));
     rig.remove(&maker).await;
@@ -124,14 +125,13 @@ async fn two_addresses_that_a_service_inherits_by_naming_them_are_both_released(
     let mut rig = Rig::new();
     let makers = [rig.serve("one", json!({})).await, rig.serve("two", json!({})).await];
     let heir = rig.create("heir", on_port(81));
-    let (pin, invalid) = ("azure-load-balancer-ipv4", "azure-load-balancer-tcp-idle-timeout");
     for maker in &makers {
-        rig.cluster.merge(&heir, annotated(&[(pin, &rig.address(maker).to_string())]));
+        rig.cluster.merge(&heir, annotated(&[(PIN, &rig.address(maker).to_string())]));
         rig.settle().await;
         rig.remove(maker).await;
-        rig.cluster.merge(&heir, annotated(&[(invalid, "soon")]));
+        rig.cluster.merge(&heir, annotated(&[INVALID]));
     }
-    rig.cluster.merge(&heir, annotated(&[(pin, ""), (invalid, ""), INTERNAL]));
+    rig.cluster.merge(&heir, annotated(&[(PIN, ""), (INVALID.0, ""), INTERNAL]));
     rig.settle().await;
     rig.remove(&heir).await;
     rig.assert_nothing_left();
@@ -143,7 +143,7 @@ async fn an_address_stays_azlbs_though_the_write_that_hands_it_to_a_paused_servi
     let maker = rig.serve("maker", json!({})).await;
     rig.serve("other", on_port(82)).await;
     let heir = rig.create("heir", on_port(81));
-    let pin = ("azure-load-balancer-ipv4", &*rig.address(&maker).to_string());
+    let pin = (PIN, &*rig.address(&maker).to_string());
     rig.cluster.merge(&heir, annotated(&[("azlb/paused", "true"), pin]));
     rig.azure.inject(Fault::refuse(500, "InternalServerError").writes().kind(Kind::PublicIp).times(4));
     rig.cluster.merge(&maker, annotated(&[INTERNAL]));
@@ -160,11 +160,11 @@ async fn an_address_stays_azlbs_though_the_write_that_hands_it_to_a_paused_servi
 async fn an_adopted_private_address_stays_when_its_maker_is_a_load_balancer_again() {
     let mut rig = Rig::new();
     let (maker, heir) = (rig.serve("maker", annotated(&[INTERNAL])).await, rig.create("heir", on_port(81)));
-    let (pin, address) = ("azure-load-balancer-ipv4", rig.address(&maker));
-    rig.cluster.merge(&heir, annotated(&[INTERNAL, (pin, &address.to_string())]));
+    let address = rig.address(&maker);
+    rig.cluster.merge(&heir, annotated(&[INTERNAL, (PIN, &address.to_string())]));
     let steps = [
         (&maker, json!({"spec": {"type": "ClusterIP"}})),
-        (&heir, annotated(&[(pin, "")])),
+        (&heir, annotated(&[(PIN, "")])),
         (&maker, json!({"spec": {"type": "LoadBalancer"}})),
     ];
     for (key, patch) in steps {
